@@ -24,7 +24,8 @@ from tests.dialects.mil.programs import (
 from tests.values import outputs
 from tests.wire.official import assert_agrees
 from tracer.formats import coreml
-from tracer.formats.coreml import features, values
+from tracer.formats.coreml import values
+from tracer.formats.coreml.description import ARRAY_DTYPES, COLOURS
 from tracer.formats.coreml.network_schema import ENUMS
 from tracer.formats.coreml.schema import SCHEMA
 from tracer.formats.detect import find_models, read
@@ -62,8 +63,8 @@ def test_the_type_codes_are_the_official_ones():
             code: name.lower().replace("double", "float64") for name, code in enum.items() if code
         }
 
-    assert spelled(Features.ArrayFeatureType.ArrayDataType) == features.ARRAY_DTYPES
-    assert spelled(Features.ImageFeatureType.ColorSpace).keys() == features.COLOURS.keys()
+    assert spelled(Features.ArrayFeatureType.ArrayDataType) == ARRAY_DTYPES
+    assert spelled(Features.ImageFeatureType.ColorSpace).keys() == COLOURS.keys()
     ours = {code: name.replace("_", "") for code, name in values.DTYPES.items()}
     assert spelled(ct.proto.MIL_pb2.DataType) == ours
 

@@ -214,7 +214,7 @@ def test_a_cut_archive_is_not_taken_for_one_inside_it():
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("inputs.pt", zipped("m/data.pkl"))
         archive.writestr("program.json", " " * 500)
-    assert kind_of(buffer.getvalue()[:-300]) == kinds.CUT_ZIP
+    assert kind_of(buffer.getvalue()[:-300]) == kinds.TRUNCATED_ZIP
 
 
 def test_noise_is_never_taken_for_a_model():

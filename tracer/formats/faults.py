@@ -34,7 +34,7 @@ class Remains(NamedTuple):
         return f"{read}, the last being {last}" if last else read
 
 
-class CutShortError(InputError):
+class TruncatedFileError(InputError):
     """The file ends too early."""
 
     remains = Remains(0)
@@ -42,7 +42,9 @@ class CutShortError(InputError):
 
 def truncated(subject: str, extent: str, remains: Remains) -> InputError:
     """The error for a truncated file. `extent` is a clause that says how much of it is there."""
-    error = CutShortError(f"{subject} is truncated: {extent}; {remains}. Copy or download it again")
+    error = TruncatedFileError(
+        f"{subject} is truncated: {extent}; {remains}. Copy or download it again"
+    )
     error.remains = remains
     return error
 

@@ -111,10 +111,10 @@ class Source:
                 return "is a link that leads outside the model's folder"
         except InputError as error:
             return f"cannot be read ({error})"
-        return MISSING if data is None else _stand_in(data[:4096]) or data
+        return MISSING if data is None else _download_fault(data[:4096]) or data
 
 
-def _stand_in(head: bytes) -> str | None:
+def _download_fault(head: bytes) -> str | None:
     """Why these bytes are not the weight file, if a failed download left something else."""
     if head.startswith(LFS_POINTER):
         return "is only a Git LFS pointer"

@@ -7,15 +7,15 @@ from tensorflow.core.framework import types_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 from tensorflow.python.framework import op_def_registry
 
-from tracer.formats.tensorflow.outputs import defined, registered
+from tracer.formats.tensorflow.outputs import builtin_output_args, output_args_of
 from tracer.formats.tensorflow.schema import DTYPES, SCHEMA
 
 
 def test_output_args_are_those_of_the_registry():
-    table = registered()
+    table = builtin_output_args()
     public = [name for name in dir(tf.raw_ops) if not re.search("TPU|XlaSparse|Boosted", name)]
     op_defs = filter(None, map(op_def_registry.get, {*public, *table}))
-    for op, args in defined(op_defs).items():
+    for op, args in output_args_of(op_defs).items():
         is_plain = len(args) == 1 and not args[0][1]
         assert table.get(op) == (None if is_plain else args), op
 

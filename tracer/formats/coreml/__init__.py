@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tracer.formats.coreml.features import feature_type
-from tracer.formats.coreml.layers import kind_of, plain
+from tracer.formats.coreml.description import about, feature_type, usage
+from tracer.formats.coreml.layers import kind_of, plain_fields
 from tracer.formats.coreml.network import network_graph
 from tracer.formats.coreml.program import function_graph
 from tracer.formats.coreml.schema import SCHEMA
-from tracer.formats.coreml.usage import about, usage
-from tracer.formats.coreml.values import Literals
+from tracer.formats.coreml.values import MilValueReader
 from tracer.formats.faults import Remains, bytes_missing, truncated
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.weight_files import WeightFiles
@@ -63,7 +62,7 @@ class _ModelReader:
     """Makes a graph of any kind of Core ML model. A pipeline has a node for each stage."""
 
     def __init__(self, document: Document, blobs: WeightFiles) -> None:
-        self._document, self._literals = document, Literals(document, blobs)
+        self._document, self._literals = document, MilValueReader(document, blobs)
         self.faults = self._literals.faults
         self.notices: list[Notice] = []
 
@@ -116,7 +115,10 @@ class _ModelReader:
                 kind in _NETWORKS and not getattr(model, kind).arrayInputShapeMapping
             )
         elif kind == "nonMaximumSuppression":
-            node.rule, node.attributes = "model suppression", plain(model.nonMaximumSuppression)
+            node.rule, node.attributes = (
+                "model suppression",
+                plain_fields(model.nonMaximumSuppression),
+            )
         elif kind is not None:
             node.rule, node.payload = "model interface", Unread(lambda: [getattr(model, kind)])
         else:

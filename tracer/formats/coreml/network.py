@@ -12,8 +12,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from tracer.formats.coreml.features import COLOURS, feature_type
-from tracer.formats.coreml.layers import layer_node, plain
+from tracer.formats.coreml.description import COLOURS, feature_type
+from tracer.formats.coreml.layers import layer_node, plain_fields
 from tracer.formats.sharing import AttributePool
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph, Node, Value
@@ -24,7 +24,7 @@ _Blobs = ChainMap[str, Value]
 
 
 def network_graph(document: Document, kind: str, network: Any, description: Any) -> Graph:
-    inputs = [Value(one.name, _as_mapped(one, network)) for one in description.input]
+    inputs = [Value(one.name, _input_type(one, network)) for one in description.input]
     blobs = ChainMap({value.id: value for value in inputs})
     reader = _LayerReader(document, network, [feature.name for feature in description.output])
     nodes = _preprocessing(network, description, blobs, reader.constants)
@@ -39,7 +39,7 @@ def network_graph(document: Document, kind: str, network: Any, description: Any)
     return Graph("main", inputs, outputs, nodes, reader.constants)
 
 
-def _as_mapped(feature: Any, network: Any) -> Declared:
+def _input_type(feature: Any, network: Any) -> Declared:
     """An input's type as the layers get it. Older models map it to (sequence, batch, C, H, W)."""
     declared = feature_type(feature)
     is_image = feature.type.HasField("imageType")
@@ -73,7 +73,7 @@ def _preprocessing(
         name = f"{image}/preprocessing"
         node = Node(name, "coreml", "scaler", [blobs[image]], [result := Value(name)], {})
         if step.HasField("scaler"):
-            node.attributes = {**plain(step.scaler), "_colours": images[image]}
+            node.attributes = {**plain_fields(step.scaler), "_colours": images[image]}
         else:
             means = list(step.meanImage.meanImage)
             mean = Value(f"{name}/meanImage", constant=Constant("float32", (len(means),), means))

@@ -12,8 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tracer.formats.coreml.features import feature_type
-from tracer.formats.coreml.values import Literals
+from tracer.formats.coreml.description import feature_type
+from tracer.formats.coreml.values import MilValueReader
 from tracer.formats.sharing import AttributePool
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
@@ -29,7 +29,7 @@ _PLACES = {name: place for place, name in enumerate(_TENSORS.split())}
 _MOST_SHOWN = 10  # elements
 
 
-def function_graph(name: str, function: Any, signature: Any, literals: Literals) -> Graph:
+def function_graph(name: str, function: Any, signature: Any, literals: MilValueReader) -> Graph:
     """A function's graph. `signature` describes its inputs, with the bounds of flexible sizes."""
     blocks = function.block_specializations
     if function.opset not in blocks:
@@ -38,13 +38,13 @@ def function_graph(name: str, function: Any, signature: Any, literals: Literals)
     reader = _BlockReader(literals, int(digits) if digits.isdecimal() and len(digits) < 9 else 0)
     features = {feature.name: feature_type(feature) for feature in signature.input}
     inputs = [
-        Value(one.name, _bounded(literals.declared(one.type), features.get(one.name)))
+        Value(one.name, _with_bounds(literals.declared(one.type), features.get(one.name)))
         for one in function.inputs
     ]
     return reader.graph(name, blocks[function.opset], inputs, ChainMap())
 
 
-def _bounded(declared: Declared, feature: Declared | None) -> Declared:
+def _with_bounds(declared: Declared, feature: Declared | None) -> Declared:
     """The program's type of an input, with the bounds that the description gives it."""
     if feature is None:
         return declared
@@ -59,7 +59,7 @@ def _bounded(declared: Declared, feature: Declared | None) -> Declared:
 
 
 class _BlockReader:
-    def __init__(self, literals: Literals, version: int) -> None:
+    def __init__(self, literals: MilValueReader, version: int) -> None:
         self._literals, self._version = literals, version
         self._pool = AttributePool()
 
@@ -88,7 +88,7 @@ class _BlockReader:
         else:
             arguments = self._arguments(operation, name, names, constants)
             node.inputs = [value for _, value in arguments]
-            attributes = _shown(arguments)
+            attributes = _attributes(arguments)
             if kind == "custom_layer":
                 node.extension = "custom"
                 node.payload = Unread(partial(_settings, stated))
@@ -134,7 +134,7 @@ def _settings(stated: Any) -> Iterator[bytes]:
         yield from (str(key).encode(), stated[key].SerializeToString(deterministic=True))
 
 
-def _shown(arguments: list[tuple[str, Value]]) -> dict[str, Any]:
+def _attributes(arguments: list[tuple[str, Value]]) -> dict[str, Any]:
     """A node's attributes: the names of its parameters, and the values of small constant ones."""
     parameters = tuple([parameter for parameter, _ in arguments])
     attributes: dict[str, Any] = {"_parameters": parameters}

@@ -40,12 +40,12 @@ def read(source: Source, choices: Choices) -> Model:
         from tracer.formats.detect.zipped import model_in_zip
 
         kind, source = identify(model_in_zip(source))
-    if kind is kinds.CUT_GZIP:
-        raise _cut_gzip(source)
+    if kind is kinds.TRUNCATED_GZIP:
+        raise _truncated_gzip_error(source)
     if kind in (kinds.OTHER_BINARY, kinds.OTHER_TEXT, kinds.OTHER_JSON, kinds.OTHER_XML):
-        from tracer.formats.detect.strangers import described
+        from tracer.formats.detect.unknown_files import guess_kind
 
-        kind = described(kind, source)
+        kind = guess_kind(kind, source)
     if kind in kinds.TENSOR_FILES and not choices.takes_tensors:
         raise InputError(kind.refusal(source.name))
     try:
@@ -58,16 +58,16 @@ def read(source: Source, choices: Choices) -> Model:
         raise
 
 
-def _cut_gzip(unpacked: Source) -> InputError:
+def _truncated_gzip_error(unpacked: Source) -> InputError:
     """The error for a truncated gzip file, with the number of ops in the part that unpacks."""
-    from tracer.formats.faults import CutShortError, Remains, truncated
+    from tracer.formats.faults import Remains, TruncatedFileError, truncated
 
     try:
         kind, source = identify(Source(unpacked.data))
         nodes = kind.read(source, Choices()).graph.nodes
         remains = Remains(len(nodes), nodes[-1].op, nodes[-1].name) if nodes else Remains(0)
     except InputError as error:
-        remains = error.remains if isinstance(error, CutShortError) else Remains(0)
+        remains = error.remains if isinstance(error, TruncatedFileError) else Remains(0)
     extent = f"its gzip stream stops after {len(unpacked.data):,} unpacked bytes"
     return truncated(unpacked.name, extent, remains)
 

@@ -20,9 +20,9 @@ MOST_LISTED = 12
 _FAILED_DOWNLOADS = (
     kinds.LFS_POINTER,
     kinds.EMPTY,
-    kinds.CUT_SHORT,
-    kinds.CUT_ZIP,
-    kinds.CUT_GZIP,
+    kinds.TRUNCATED,
+    kinds.TRUNCATED_ZIP,
+    kinds.TRUNCATED_GZIP,
     kinds.HTML,
 )
 _SIGNS_OF_A_MODEL = (kinds.CHECKPOINT, kinds.LFS_POINTER)
@@ -149,4 +149,4 @@ def _kind_of(path: str) -> FileKind:
     try:
         return identify(Source(mapped(path), path))[0]
     except InputError:
-        return kinds.CUT_SHORT
+        return kinds.TRUNCATED

@@ -73,7 +73,7 @@ def identify(source: Source) -> tuple[FileKind, Source]:
 
         unpacked, is_whole = gunzipped(source.data, source.name)
         if not is_whole:
-            return kinds.CUT_GZIP, replace(source, data=unpacked)
+            return kinds.TRUNCATED_GZIP, replace(source, data=unpacked)
         path = source.path and source.path.removesuffix(".gz")
         source = replace(source, data=unpacked, path=path)
     data = source.data
@@ -112,7 +112,7 @@ def _archive_kind(data: Bytes) -> FileKind:
     try:
         names = Archive(data).names
     except InputError:
-        return kinds.CUT_ZIP
+        return kinds.TRUNCATED_ZIP
     kind = next((kind for end, kind in MEMBERS if any(name.endswith(end) for name in names)), None)
     if kind is kinds.TORCH_EXPORT:
         return kind

@@ -43,7 +43,7 @@ def _read_by(reader: str, what: str) -> FileKind:
     return FileKind(what, reader=reader, is_model=True)
 
 
-def _unread(what: str, advice: str) -> FileKind:
+def _unsupported(what: str, advice: str) -> FileKind:
     return FileKind(f"{what}, which trace does not read", advice, is_model=True)
 
 
@@ -71,23 +71,25 @@ _TO_PT2 = (
 _TO_ONNX = "export the model with torch.onnx.export and trace the .onnx file"
 _TO_STABLEHLO = "print StableHLO instead, as jax.jit(f).lower(x).as_text() does"
 
-ONNX_TEXT = _unread(
+ONNX_TEXT = _unsupported(
     "an ONNX model in text form", "write it as binary with onnx.save(model, 'model.onnx')"
 )
-MLIR_BYTECODE = _unread(
+MLIR_BYTECODE = _unsupported(
     "MLIR bytecode", "turn it into text with `stablehlo-translate --deserialize` or `stablehlo-opt`"
 )
-HLO_TEXT = _unread("XLA HLO text", _TO_STABLEHLO)
-HLO_PROTO = _unread("an XLA HLO proto", _TO_STABLEHLO)
-PICKLE = _unread("a pickle (such as a PyTorch checkpoint; loading one runs its code)", _TO_PT2)
-TORCHSCRIPT = _unread(
+HLO_TEXT = _unsupported("XLA HLO text", _TO_STABLEHLO)
+HLO_PROTO = _unsupported("an XLA HLO proto", _TO_STABLEHLO)
+PICKLE = _unsupported("a pickle (such as a PyTorch checkpoint; loading one runs its code)", _TO_PT2)
+TORCHSCRIPT = _unsupported(
     "a TorchScript archive",
     "it holds code. If you trust it, load it in Python and pass it with example inputs, "
     "as in tracer.trace((torch.jit.load(path), x))",
 )
-COREML_COMPILED = _unread("a compiled Core ML model", "trace the .mlpackage or .mlmodel instead")
-NCNN_BINARY = _unread("a binary ncnn .param.bin", "give the .param that ncnn2mem made it from")
-TENSORRT = _unread("a TensorRT engine", "trace the .onnx file that it was built from")
+COREML_COMPILED = _unsupported(
+    "a compiled Core ML model", "trace the .mlpackage or .mlmodel instead"
+)
+NCNN_BINARY = _unsupported("a binary ncnn .param.bin", "give the .param that ncnn2mem made it from")
+TENSORRT = _unsupported("a TensorRT engine", "trace the .onnx file that it was built from")
 
 _FROM_CAFFE = (
     "convert the .prototxt and the .caffemodel with caffe2ncnn or caffe2onnx, and trace that"
@@ -98,12 +100,16 @@ _FROM_NNEF = (
     "--output-format onnx`, and trace the .onnx file"
 )
 
-CAFFE = _unread("a Caffe network", _FROM_CAFFE)
-CAFFE_MODEL = _unread("a Caffe model (.caffemodel)", _FROM_CAFFE)
-PADDLE = _unread("a PaddlePaddle model", _FROM_PADDLE)
-PADDLE_LITE = _unread("a Paddle Lite model (.nb)", f"find what opt made it from, {_FROM_PADDLE}")
-MNN = _unread("an MNN model", "trace the ONNX, TensorFlow or TFLite file that MNNConvert was given")
-NNEF = _unread("an NNEF graph", _FROM_NNEF)
+CAFFE = _unsupported("a Caffe network", _FROM_CAFFE)
+CAFFE_MODEL = _unsupported("a Caffe model (.caffemodel)", _FROM_CAFFE)
+PADDLE = _unsupported("a PaddlePaddle model", _FROM_PADDLE)
+PADDLE_LITE = _unsupported(
+    "a Paddle Lite model (.nb)", f"find what opt made it from, {_FROM_PADDLE}"
+)
+MNN = _unsupported(
+    "an MNN model", "trace the ONNX, TensorFlow or TFLite file that MNNConvert was given"
+)
+NNEF = _unsupported("an NNEF graph", _FROM_NNEF)
 
 _WEIGHTS_ONLY = "it holds weights and no graph; "
 _AGAIN = "copy or download it again"
@@ -132,9 +138,9 @@ LFS_POINTER = FileKind(
     "a Git LFS pointer and not the model itself", "run `git lfs pull`, or download the real file"
 )
 EMPTY = FileKind("empty", "the export or download that wrote it did not finish")
-CUT_SHORT = FileKind("truncated before its graph begins", _AGAIN)
-CUT_ZIP = FileKind("a truncated zip archive", _AGAIN)
-CUT_GZIP = FileKind("a truncated gzip file", _AGAIN)
+TRUNCATED = FileKind("truncated before its graph begins", _AGAIN)
+TRUNCATED_ZIP = FileKind("a truncated zip archive", _AGAIN)
+TRUNCATED_GZIP = FileKind("a truncated gzip file", _AGAIN)
 HTML = FileKind(
     "an HTML page and not a model", "download the raw file instead of the page about it"
 )

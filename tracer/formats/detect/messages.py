@@ -51,7 +51,7 @@ def message_kind(data: Bytes) -> FileKind | None:
     if data[:3] == b"\x08\x03":  # all of a tfhub_module.pb
         return kinds.SAVED_MODEL_PART
     if fields[0] == (1, None) and numbers <= {1, 5} and set(payloads) <= {2, 3, 4, 6}:
-        return kinds.CUT_SHORT
+        return kinds.TRUNCATED
     return None
 
 

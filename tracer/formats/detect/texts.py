@@ -46,7 +46,7 @@ RULES = (
     (rb'module\s*(?:[@{]|attributes)|"builtin\.module"|"?func\.func\b', None, kinds.MLIR),
     (rb"[#!][\w.]+ = ", rb"func\.func\b", kinds.MLIR),
     (rb"", rb'func\.func[\s"\\]|func (?:public )?@|= "?(?:stablehlo|mhlo)\.\w', kinds.MLIR_IN_LOG),
-    (rb"#loc\d* = loc\(", None, kinds.CUT_SHORT),
+    (rb"#loc\d* = loc\(", None, kinds.TRUNCATED),
     (rb"(?:name|input|layers?)\s*[:{]", rb"\blayers?\s*\{", kinds.CAFFE),
     (rb'\{\s*(?:["}]|\Z)|\[\s*[\[\]{"]', None, kinds.OTHER_JSON),
     (rb"<\w", None, kinds.OTHER_XML),

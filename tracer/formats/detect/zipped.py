@@ -21,11 +21,11 @@ def model_in_zip(source: Source) -> Source:
     archive, name = Archive(source.data), source.name
     # Windows' Compress-Archive once wrote backslashes.
     members = {posixpath.normpath(one.replace("\\", "/")): one for one in archive.names}
-    shown = [path for path in members if not is_hidden(path)]
+    shown = [path for path in members if not _is_hidden(path)]
     models = [path for path in shown if posixpath.basename(path) in SAVED_MODEL_FILES]
     if not models:
         heads = ((path, archive.head(members[path], HEAD)) for path in shown[:MOST_PROBED])
-        found = {path: _gives_way(head) for path, head in heads if begins_model(path, head)}
+        found = {path: _is_secondary(head) for path, head in heads if _is_model(path, head)}
         models = [path for path, is_secondary in found.items() if not is_secondary] or list(found)
     if not models:
         raise InputError(f"{name} is a zip archive with no model in it")
@@ -40,12 +40,12 @@ def model_in_zip(source: Source) -> Source:
     return Source(archive.unpacked(members[models[0]]), f"{name}/{models[0]}", neighbour)
 
 
-def is_hidden(path: str) -> bool:
+def _is_hidden(path: str) -> bool:
     """macOS adds a `__MACOSX/._NAME` for each file."""
     return any(part.startswith((".", "__MACOSX")) for part in path.split("/"))
 
 
-def begins_model(member: str, head: bytes) -> bool:
+def _is_model(member: str, head: bytes) -> bool:
     """Whether a member is a model, by its name and its first bytes."""
     if member.endswith(_KNOWN_BY_NAME):
         return True
@@ -58,7 +58,7 @@ def begins_model(member: str, head: bytes) -> bool:
     return kind.is_model or is_meant or (kind is kinds.MLIR_IN_LOG and member.endswith(".mlir"))
 
 
-def _gives_way(head: bytes) -> bool:
+def _is_secondary(head: bytes) -> bool:
     """Whether any other model in the archive wins over this one, such as a .h5 or a pickle."""
     if head.startswith((b"PK", GZIP_MAGIC)):
         return False

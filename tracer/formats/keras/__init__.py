@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tracer.formats.json_text import member, parse_object
+from tracer.formats.keras.companion_files import config_beside, weights_beside
 from tracer.formats.keras.graphs import KerasGraphReader
-from tracer.formats.keras.keras_1 import upgrade
+from tracer.formats.keras.keras_1 import upgrade_configs
 from tracer.formats.keras.layers import (
     LAYER_IN_TEXT,
     KerasLayer,
@@ -21,8 +22,7 @@ from tracer.formats.keras.layers import (
     parse_layer,
     with_snake_case,
 )
-from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
-from tracer.formats.keras.pairing import config_beside, weights_beside
+from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers, weights_by_layer
 from tracer.formats.source import Bytes, Choices, Source
 from tracer.formats.tfjs.metadata import describe
 from tracer.formats.tfjs.weights import read_manifest
@@ -30,7 +30,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Notice, Value
 
 if TYPE_CHECKING:
-    from tracer.formats.keras.hdf5 import Contents
+    from tracer.formats.keras.hdf5 import HdfContents
 
 LARGEST_CONFIG = 256 << 20  # a config may hold a vocabulary, but never the weights
 _TOPOLOGY = ("modelTopology", "model_topology")
@@ -38,20 +38,20 @@ _ARCHIVED_WEIGHTS = "model.weights.h5"
 
 
 @dataclass(slots=True)
-class _Saved:
+class _SavedParts:
     """A model's parts, from whichever files hold them."""
 
     container: str
     document: dict[str, Any] | None  # None for weights without their JSON
-    weights: Contents | None = None
+    weights: HdfContents | None = None
     files: Sequence[str] = ()  # beside the one that was given
     fault: str = ""  # why weights that should be there cannot be read
 
 
 def read(source: Source, choices: Choices) -> Model:
-    saved = _saved(source)
+    saved = _read_parts(source)
     if (document := saved.document) is None:
-        return _listed(source, saved, choices)
+        return _tensor_list(source, saved, choices)
     topology = with_snake_case(member(document, *_TOPOLOGY) if _is_tfjs(document) else document)
     if not isinstance(topology, dict):
         raise InputError("the TFJS layers-model has no `modelTopology`: it holds weights only")
@@ -62,11 +62,11 @@ def read(source: Source, choices: Choices) -> Model:
     manifest = read_manifest(source, member(document, "weightsManifest", "weights_manifest") or [])
     notices = list(manifest.notices)
     if saved.weights:
-        from tracer.formats.keras.stored import stored_weights
+        from tracer.formats.keras.hdf5_weights import stored_weights
 
         backend = saved.weights.text("backend") or document.get("backend")
         weights = stored_weights(root, saved.weights, major, backend)
-        saved.fault = _lacking(root, weights)
+        saved.fault = _missing_weights_text(root, weights)
     else:
         values = {
             name: Value(name, constant=constant, quantization=manifest.quantization.get(constant))
@@ -90,9 +90,9 @@ def read(source: Source, choices: Choices) -> Model:
     return model
 
 
-def _listed(source: Source, saved: _Saved, choices: Choices) -> Model:
+def _tensor_list(source: Source, saved: _SavedParts, choices: Choices) -> Model:
     """The model of a weights file that has no JSON: a list of tensors, with no graph."""
-    from tracer.formats.keras.stored import all_weights
+    from tracer.formats.keras.hdf5_weights import all_weights
     from tracer.formats.tensor_files import model_of
     from tracer.formats.weight_files import WeightFiles
 
@@ -115,22 +115,22 @@ def _root(topology: dict[str, Any], version: str) -> KerasLayer:
             "Functional model. A subclassed model keeps its graph in Python: trace the SavedModel "
             "that model.export() writes"
         )
-    upgrade(root, version)
+    upgrade_configs(root, version)
     if version.startswith("3") and not root.module:
         # In .h5, Keras 3 leaves the modules out. Only a keras.ops function lacks `trainable`.
-        for _, layer in leaves(root):
+        for _, layer in leaf_layers(root):
             is_called = any(isinstance(call, dict) for call in layer.calls)
             if is_called and not layer.module and "trainable" not in layer.config:
                 layer.module = "keras.src.ops"
     return root
 
 
-def _lacking(root: KerasLayer, weights: Owned) -> str:
+def _missing_weights_text(root: KerasLayer, weights: WeightsByLayer) -> str:
     """A warning on the layers that should have weights and have none; empty if all have."""
     from tracer.formats.keras.slots import slots_of
 
     stored = {layer.name for layer in weights}
-    lacking = [one.name for _, one in leaves(root) if one.name not in stored and slots_of(one)]
+    lacking = [one.name for _, one in leaf_layers(root) if one.name not in stored and slots_of(one)]
     more = f", nor for {len(lacking) - 1} more" if len(lacking) > 1 else ""
     return f"no weights were found for the layer {min(lacking)}{more}" if lacking else ""
 
@@ -139,18 +139,20 @@ def _is_tfjs(document: dict[str, Any]) -> bool:
     return not document.keys().isdisjoint(_TOPOLOGY)
 
 
-def _saved(source: Source) -> _Saved:
+def _read_parts(source: Source) -> _SavedParts:
     if source.data[:2] == b"PK":
         return _archive(source)
     if b"\x89HDF" in (source.data[:4], source.data[512:516]):
         return _hdf5(source)
     document = _parsed(source.data, "the Keras JSON")
     if _is_tfjs(document):
-        return _Saved("TFJS layers model", document)
+        return _SavedParts("TFJS layers model", document)
     if found := weights_beside(source):
         name, data = found
-        return _with_weights(_Saved(f"Keras JSON with {name}", document, files=[name]), data, name)
-    return _Saved("Keras JSON", document)
+        return _with_weights(
+            _SavedParts(f"Keras JSON with {name}", document, files=[name]), data, name
+        )
+    return _SavedParts("Keras JSON", document)
 
 
 def _parsed(data: Bytes, subject: str) -> dict[str, Any]:
@@ -161,18 +163,18 @@ def _parsed(data: Bytes, subject: str) -> dict[str, Any]:
     return parse_object(data, subject, LAYER_IN_TEXT)
 
 
-def _with_weights(saved: _Saved, data: Bytes | memoryview, subject: str) -> _Saved:
+def _with_weights(saved: _SavedParts, data: Bytes | memoryview, subject: str) -> _SavedParts:
     """Adds the weights in an HDF5 file. If that is damaged, the graph is still traced."""
-    from tracer.formats.keras.hdf5 import contents_of
+    from tracer.formats.keras.hdf5 import read_hdf5
 
     try:
-        saved.weights = contents_of(data, subject)
+        saved.weights = read_hdf5(data, subject)
     except InputError as error:
         saved.fault = str(error)
     return saved
 
 
-def _archive(source: Source) -> _Saved:
+def _archive(source: Source) -> _SavedParts:
     from tracer.formats.archive import Archive
 
     archive = Archive(source.data)
@@ -181,7 +183,7 @@ def _archive(source: Source) -> _Saved:
         for name in ("config.json", "metadata.json")
     )
     stated = {key: metadata.get(key) for key in ("keras_version", "date_saved")}
-    saved = _Saved(".keras archive", config | stated)
+    saved = _SavedParts(".keras archive", config | stated)
     if _ARCHIVED_WEIGHTS not in archive.names:
         saved.fault = f"the archive has no {_ARCHIVED_WEIGHTS}"
         return saved
@@ -190,15 +192,15 @@ def _archive(source: Source) -> _Saved:
     )
 
 
-def _hdf5(source: Source) -> _Saved:
-    from tracer.formats.keras.hdf5 import contents_of
-    from tracer.formats.keras.stored import holds_weights
+def _hdf5(source: Source) -> _SavedParts:
+    from tracer.formats.keras.hdf5 import read_hdf5
+    from tracer.formats.keras.hdf5_weights import holds_weights
 
-    contents = contents_of(source.data, "the HDF5 file")
+    contents = read_hdf5(source.data, "the HDF5 file")
     stated = {key: text for key in ("keras_version", "backend") if (text := contents.text(key))}
     if config := contents.text("model_config"):
         document = _parsed(config.encode(), "the config in the HDF5 file")
-        return _Saved("Keras HDF5 model", document | stated, contents)
+        return _SavedParts("Keras HDF5 model", document | stated, contents)
     if not holds_weights(contents):
         raise InputError(
             f"{source.name} is an HDF5 file with no Keras model in it: give the file that "
@@ -206,7 +208,7 @@ def _hdf5(source: Source) -> _Saved:
         )
     found = config_beside(source)
     if found is None:
-        return _Saved("Keras HDF5 weights without their JSON", None, contents)
+        return _SavedParts("Keras HDF5 weights without their JSON", None, contents)
     name, data = found
     document = _parsed(data, name)
-    return _Saved(f"Keras HDF5 weights with {name}", stated | document, contents, [name])
+    return _SavedParts(f"Keras HDF5 weights with {name}", stated | document, contents, [name])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from tracer.formats.keras.layers import KerasLayer, declared
+from tracer.formats.keras.layers import KerasLayer, declared_type
 from tracer.formats.limits import MOST_RESULTS
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
@@ -38,7 +38,7 @@ class LayerCall:
         """`item`, with its tensors moved to the operands."""
         if not isinstance(item, (list, dict)):
             return item
-        if use := as_use(item):
+        if use := _as_call_result(item):
             return self.operand(use)
         if isinstance(item, list):
             if len(item) >= 3 and item[:2] == ["_CONSTANT_VALUE", -1]:
@@ -87,13 +87,15 @@ def _keywords(entry: Any) -> Any:
     return (entry[3] or {}) if len(entry) == 4 else {}
 
 
-def as_use(item: Any) -> CallResult | None:
+def _as_call_result(item: Any) -> CallResult | None:
     """The tensor that a piece of JSON refers to, or None if it is something else."""
     if isinstance(item, dict) and item.get("class_name") == "__keras_tensor__":
         config = item.get("config")
-        if not isinstance(config, dict) or not (use := as_use(config.get("keras_history"))):
+        if not isinstance(config, dict) or not (
+            use := _as_call_result(config.get("keras_history"))
+        ):
             raise InputError("a tensor in the Keras JSON has no valid `keras_history`")
-        return CallResult(*use[:3], declared(config.get("dtype"), config.get("shape")))
+        return CallResult(*use[:3], declared_type(config.get("dtype"), config.get("shape")))
     if not (_is_tensor(item) and _is_index(item[1]) and _is_index(item[2])):
         return None
     if item[2] >= MOST_RESULTS:
@@ -101,7 +103,7 @@ def as_use(item: Any) -> CallResult | None:
     return CallResult(item[0], int(item[1]), int(item[2]))
 
 
-def uses_in(structure: Any) -> list[CallResult]:
+def call_results_in(structure: Any) -> list[CallResult]:
     """The tensors of `input_layers` or `output_layers`, in Keras's order."""
     call = LayerCall()
     call.argument(structure)

@@ -11,7 +11,7 @@ from tracer.wire.jsonproto import JsonEncoder
 from tracer.wire.protobuf import WireError
 
 
-def unwrap(node: Node, call: LayerCall) -> None:
+def unwrap_graph_op(node: Node, call: LayerCall) -> None:
     """Makes the node the op that it wraps, and puts the constants among the call's operands."""
     try:
         data = JsonEncoder(SCHEMA).encode("NodeDef", node.attributes.get("node_def"))

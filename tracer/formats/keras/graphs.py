@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from tracer.formats.keras.calls import CallResult, LayerCall, parse_call, uses_in
-from tracer.formats.keras.layers import KerasLayer, declared, is_model, result_count
-from tracer.formats.keras.ownership import Owned, leaves
+from tracer.formats.keras.calls import CallResult, LayerCall, call_results_in, parse_call
+from tracer.formats.keras.layers import KerasLayer, declared_type, is_model, result_count
+from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers
 from tracer.formats.keras.wiring import LayerWiring
 from tracer.formats.limits import ResultCount
 from tracer.formats.sharing import AttributePool
@@ -21,7 +21,7 @@ _OP_LAMBDAS = ("TFOpLambda", "SlicingOpLambda")
 class KerasGraphReader:
     """Makes the graph of a model, and collects its nested models in `functions`."""
 
-    def __init__(self, root: KerasLayer, weights: Owned, version: int) -> None:
+    def __init__(self, root: KerasLayer, weights: WeightsByLayer, version: int) -> None:
         self._version = version
         self._results, self._attributes = ResultCount(), AttributePool()
         self.functions: dict[str, Graph] = {}
@@ -30,7 +30,9 @@ class KerasGraphReader:
         self._beside_masks = _classes_beside_masks(root)
 
     def graph(self, model: KerasLayer) -> Graph:
-        calls, inputs, outputs = _chain(model) if model.is_sequential else _network(model)
+        calls, inputs, outputs = (
+            _sequential_calls(model) if model.is_sequential else _functional_calls(model)
+        )
         nodes = {
             layer: [self._node(layer, call, index) for index, call in enumerate(made)]
             for layer, made in calls.items()
@@ -77,9 +79,9 @@ class KerasGraphReader:
         node = Node(layer.name, dialect, layer.class_name, (), outputs, attributes, self._version)
         node.label, node.rule = f"call {index + 1}" if index else None, _rule(layer)
         if layer.class_name == "TensorFlowOpLayer":
-            from tracer.formats.keras.graph_ops import unwrap
+            from tracer.formats.keras.graph_ops import unwrap_graph_op
 
-            unwrap(node, call)
+            unwrap_graph_op(node, call)
         return node
 
     def _config(self, layer: KerasLayer) -> dict[str, Any]:
@@ -107,7 +109,7 @@ class KerasGraphReader:
 
 def _classes_beside_masks(root: KerasLayer) -> list[str]:
     """The classes of the model's layers, if one of those makes a mask."""
-    layers = [layer.wrapped or layer for _, layer in leaves(root)]
+    layers = [layer.wrapped or layer for _, layer in leaf_layers(root)]
     if any(one.class_name == "Masking" or one.config.get("mask_zero") for one in layers):
         return sorted({one.class_name for one in layers})
     return []
@@ -122,7 +124,7 @@ def _rule(layer: KerasLayer) -> str | None:
     return f"ops.{layer.class_name}" if layer.is_op else None
 
 
-def _network(
+def _functional_calls(
     model: KerasLayer,
 ) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
     """The calls, the inputs and the outputs of a Functional model."""
@@ -132,13 +134,15 @@ def _network(
         else [parse_call(layer, entry) for entry in layer.calls]
         for layer in model.members
     }
-    inputs, outputs = (uses_in(model.config.get(f"{side}_layers")) for side in ("input", "output"))
+    inputs, outputs = (
+        call_results_in(model.config.get(f"{side}_layers")) for side in ("input", "output")
+    )
     if not inputs or not outputs:
         raise InputError(f"the Keras model {model.name} lists no inputs or no outputs")
     return calls, inputs, outputs
 
 
-def _chain(
+def _sequential_calls(
     model: KerasLayer,
 ) -> tuple[dict[KerasLayer, list[LayerCall]], list[CallResult], list[CallResult]]:
     """The calls, the input and the output of a Sequential model."""
@@ -179,14 +183,14 @@ def _input_shape(layer: KerasLayer) -> Any:
 
 
 def _input_type(layer: KerasLayer) -> Declared:
-    return declared(layer.config.get("dtype") or "float32", _input_shape(layer))
+    return declared_type(layer.config.get("dtype") or "float32", _input_shape(layer))
 
 
 def _lambda_result(layer: KerasLayer) -> Declared | None:
     """The `output_shape` that a Lambda states, with a batch axis added. Its code is not run."""
     shape = layer.config.get("output_shape")
     is_plain = layer.config.get("output_shape_type", "raw") == "raw"
-    return declared(None, [None, *shape]) if is_plain and isinstance(shape, list) else None
+    return declared_type(None, [None, *shape]) if is_plain and isinstance(shape, list) else None
 
 
 def _declare_from_build(layer: KerasLayer, node: Node, wiring: LayerWiring) -> None:
@@ -196,5 +200,5 @@ def _declare_from_build(layer: KerasLayer, node: Node, wiring: LayerWiring) -> N
     """
     source = node.inputs[0] if node.inputs else None
     if source and source.declared is None and source in wiring.opaque and len(layer.calls) <= 1:
-        stated = declared(None, layer.build_config.get("input_shape"))
+        stated = declared_type(None, layer.build_config.get("input_shape"))
         source.declared = stated if stated.shape is not None else None

@@ -30,7 +30,7 @@ _SETTINGS = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}  # "::" i
 
 
 @dataclass(slots=True)
-class Contents:
+class HdfContents:
     """An HDF5 file's tensors and text attributes, by their paths without the leading slash."""
 
     tensors: dict[str, Constant] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Contents:
         return found
 
 
-def contents_of(data: Bytes | memoryview, subject: str) -> Contents:
+def read_hdf5(data: Bytes | memoryview, subject: str) -> HdfContents:
     view = memoryview(data)
     if (needed := _stated_size(view)) > len(view):
         remains = ops_in_text(bytes(view[:_CONFIG_WITHIN]), LAYER_IN_TEXT)
@@ -77,8 +77,8 @@ class _HdfReader:
         self._data, self._subject = data, subject
         self._packed_size = 0  # of the tensors that are compressed, in chunks or big-endian
 
-    def contents(self) -> Contents:
-        found = Contents()
+    def contents(self) -> HdfContents:
+        found = HdfContents()
         for kind, path, *rest in self._messages("list", len(self._data)):
             if kind == "text":
                 found.attributes[path] = rest[0]

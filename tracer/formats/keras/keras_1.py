@@ -61,7 +61,7 @@ def _all_layers(root: KerasLayer) -> Iterator[KerasLayer]:
         pending += [layer.wrapped] if layer.wrapped else layer.members
 
 
-def upgrade(root: KerasLayer, version: str) -> None:
+def upgrade_configs(root: KerasLayer, version: str) -> None:
     """Rewrites the configs in place. The first releases state no version, but have `init`."""
     layers = list(_all_layers(root))
     has_init = any("init" in one.config and _FIRST_LAYERS.match(one.class_name) for one in layers)
@@ -95,12 +95,12 @@ def _upgrade(layer: KerasLayer, version: str) -> None:
     if name == "BatchNormalization" and not old.get("mode") and version >= _RELEASE_OF_VARIANCES:
         config.pop("mode", None)
     if name == "ZeroPadding2D":
-        config["padding"] = _paired(config.get("padding"))
+        config["padding"] = _padding_pairs(config.get("padding"))
     layer.class_name = "Dense" if name == "TimeDistributedDense" else name
     layer.config, layer.is_keras_1 = config, True
 
 
-def _paired(padding: Any) -> Any:
+def _padding_pairs(padding: Any) -> Any:
     """ZeroPadding2D's padding as [[top, bottom], [left, right]]."""
     if isinstance(padding, dict):
         padding = [padding.get(f"{side}_pad", 0) for side in _SIDES]
@@ -121,7 +121,7 @@ def _upgrade_merge(layer: KerasLayer) -> None:
         layer.config = {_RENAMED[key]: config.get(key, -1) for key in kept}
 
 
-def older_slots(layer: KerasLayer) -> list[KerasWeightSlot]:
+def keras_1_slots(layer: KerasLayer) -> list[KerasWeightSlot]:
     """The slots of a Keras 1 LSTM or GRU that is stored gate by gate; empty for other layers."""
     cell = layer.wrapped or layer
     if not cell.is_keras_1 or cell.class_name not in _GATES:
@@ -138,7 +138,7 @@ def older_slots(layer: KerasLayer) -> list[KerasWeightSlot]:
     ]
 
 
-def in_keras_2_order(
+def upgrade_weights(
     root: KerasLayer, found: dict[KerasLayer, dict[str, Constant]], backend: str | None
 ) -> None:
     """Replaces the weights that Keras 2 would convert as it loads them."""
@@ -146,7 +146,7 @@ def in_keras_2_order(
     is_theano = backend == "theano" or (not backend and any(one.is_keras_1 for one in layers))
     for layer, weights in found.items():
         inner = layer.wrapped or layer
-        if older_slots(layer):
+        if keras_1_slots(layer):
             _join_gates(weights, _GATES[inner.class_name][1])
         elif re.fullmatch(r"(Separable)?Conv\dD(Transpose)?", inner.class_name):
             for role in [role for role in weights if role.endswith("kernel")]:

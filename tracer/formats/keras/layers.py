@@ -16,7 +16,7 @@ _MODELS = ("Sequential", "Functional", "Model")
 _DATA = ("inbound_nodes", "constants")  # where 3.0 is a float tensor and 3 an integer one
 _CAMEL_VALUES = ("data_format", "activation", "recurrent_activation")
 _SIZES = ("batch_shape", "batch_input_shape", "units", "filters", "kernel_size", "output_dim")
-_SCALARS = frozenset({str, int, bool, type(None)})  # which `_plain` leaves as they are
+_SCALARS = frozenset({str, int, bool, type(None)})  # which `_normalized` leaves as they are
 _TUPLES = ("__tuple__", "TensorShape")
 
 # Initializers and their like have a `class_name` too, but neither `trainable` nor `sparse`.
@@ -83,7 +83,7 @@ def _snake_case(word: Any) -> Any:
 
 
 def parse_layer(entry: Any) -> KerasLayer:
-    return _layer(_plain(entry, 0))
+    return _layer(_normalized(entry, 0))
 
 
 def _layer(entry: Any) -> KerasLayer:
@@ -121,7 +121,7 @@ def _check_sizes(name: str, config: dict[str, Any]) -> None:
                 )
 
 
-def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
+def _normalized(item: Any, depth: int, is_data: bool = False) -> Any:
     """A copy of some JSON in one spelling: tagged tuples become lists, and 3.0 becomes 3.
 
     JavaScript does not tell 3.0 from 3. Floats stay floats where `is_data`, since there they are
@@ -133,23 +133,23 @@ def _plain(item: Any, depth: int, is_data: bool = False) -> Any:
         raise InputError("the Keras JSON is nested too deeply")
     depth += 1
     if type(item) is list:
-        return [one if type(one) in _SCALARS else _plain(one, depth, is_data) for one in item]
+        return [one if type(one) in _SCALARS else _normalized(one, depth, is_data) for one in item]
     if type(item) is not dict:
         return item
     if (tag := item.get("class_name")) in _TUPLES:
         config = item.get("config")
         members = config.get("value") if isinstance(config, dict) else config
-        return _plain(item.get("items", members), depth, is_data)
+        return _normalized(item.get("items", members), depth, is_data)
     is_data &= tag != "__keras_tensor__"
     plain = item.copy()
     plain.pop("shared_object_id", None)  # an address, which only an object's later mentions have
     for key, one in plain.items():
         if type(one) not in _SCALARS:
-            plain[key] = _plain(one, depth, is_data or key in _DATA)
+            plain[key] = _normalized(one, depth, is_data or key in _DATA)
     return plain
 
 
-def declared(dtype: Any, shape: Any) -> Declared:
+def declared_type(dtype: Any, shape: Any) -> Declared:
     """A type from a layer's JSON. A dtype or a shape of the wrong form counts as unknown."""
     sizes = isinstance(shape, list) and all(dim is None or type(dim) is int for dim in shape)
     dims = tuple(None if dim is None or dim < 0 else dim for dim in shape) if sizes else None

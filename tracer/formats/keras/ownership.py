@@ -10,17 +10,17 @@ from tracer.formats.keras.layers import KerasLayer, is_model
 from tracer.ir.graph import Value
 
 # Each layer's weights by their roles. Those that belong to no layer are the root model's.
-Owned: TypeAlias = dict[KerasLayer, dict[str, Value]]
+WeightsByLayer: TypeAlias = dict[KerasLayer, dict[str, Value]]
 
 
-def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> Owned:
+def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> WeightsByLayer:
     """Each layer's weights, by the rest of their names ("kernel", "forward_gru/gru_cell/bias").
 
     Keras 3 puts the names of enclosing Sequential models ahead of the layer's, and Keras 2 does
     not. A weight whose name fits two layers goes to neither.
     """
     owners: defaultdict[str, list[KerasLayer]] = defaultdict(list)
-    for path, layer in leaves(root):
+    for path, layer in leaf_layers(root):
         for start in range(len(path)):
             owners["/".join(path[start:])].append(layer)
     owned: defaultdict[KerasLayer, dict[str, Value]] = defaultdict(dict, {root: {}})
@@ -36,7 +36,7 @@ def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> Owned:
     return owned
 
 
-def leaves(root: KerasLayer) -> Iterator[tuple[tuple[str, ...], KerasLayer]]:
+def leaf_layers(root: KerasLayer) -> Iterator[tuple[tuple[str, ...], KerasLayer]]:
     """Each layer that is no model, at any depth, with the names of the models down to it."""
     pending: list[tuple[tuple[str, ...], KerasLayer]] = [((root.name,), root)]
     while pending:

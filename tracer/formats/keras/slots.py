@@ -67,7 +67,7 @@ def slots_of(layer: KerasLayer) -> list[KerasWeightSlot]:
     if name == "RNN" and "cell" in config:
         return _within(parse_layer(config["cell"]), "", "cell/")
     if name == "StackedRNNCells" and isinstance(config.get("cells"), list):
-        cells = folders(map(parse_layer, config["cells"]))
+        cells = archive_folders(map(parse_layer, config["cells"]))
         return [slot for key, cell in cells for slot in _within(cell, f"{key}/", f"cells/{key}/")]
     return [slot for slot in _possible_slots(name) if _has(layer, slot.role)]
 
@@ -106,7 +106,7 @@ def _has(layer: KerasLayer, role: str) -> bool:
     return role not in ("mean", "variance", "count") or stated("mean") is None
 
 
-def folders(layers: Iterable[KerasLayer]) -> Iterator[tuple[str, KerasLayer]]:
+def archive_folders(layers: Iterable[KerasLayer]) -> Iterator[tuple[str, KerasLayer]]:
     """Each layer with its folder in an archive, named by its class: conv2d, conv2d_1, and so on."""
     counts: Counter[str] = Counter()
     for layer in layers:

@@ -65,7 +65,7 @@ def input_type(
     if hint and not any(isinstance(size, int) for size in shape):
         return Declared(dtype, hint.shape)
     for reader, keeps_sizes in () if shape else first:
-        if wanted := _wanted(reader):
+        if wanted := _needed_shape(reader):
             shape = [n if keeps_sizes or isinstance(n, str) else "C" for n in wanted]
             message = f"{blob} states no shape, so it has the axes that {reader.name} works on"
             notices.append(Notice("unstated-input", "note", message))
@@ -91,7 +91,7 @@ def _first_readers(blob: str, readers: Readers) -> Iterator[tuple[NcnnLayer, boo
                 yield layer, keeps_sizes
 
 
-def _wanted(layer: NcnnLayer) -> Sequence[int | str]:
+def _needed_shape(layer: NcnnLayer) -> Sequence[int | str]:
     """The input shape that a layer needs, with letters for free sizes; empty if any will do."""
     kind, space = layer.type, _SPACE.get(layer.type[-2:], "HW")
     if kind.startswith("Pooling") or kind in ("Reorg", "PixelShuffle", "Unfold", "LRN"):

@@ -45,7 +45,9 @@ def _is_stored(layer_type: str, name: str, parameters: Parameters) -> bool:
     return bool(parameters.get("affine", 1))
 
 
-def _filling(total: int, before: tuple[int, ...], after: tuple[int, ...] = ()) -> tuple[int, ...]:
+def _shape_for_total(
+    total: int, before: tuple[int, ...], after: tuple[int, ...] = ()
+) -> tuple[int, ...]:
     """The shape (*before, n, *after) that has `total` elements; (total,) if no n fits."""
     rest = prod(before) * prod(after)
     is_sound = min(*before, *after, total) > 0 and total % rest == 0
@@ -61,7 +63,7 @@ def _convolution(layer_type: str, p: Parameters) -> Iterator[NcnnWeightSlot]:
     groups = p.get("group", 1) if "DepthWise" in layer_type else 1
     is_by_group = layer_type.startswith("Deconv") and groups > 1 and outputs % groups == 0
     front = (groups, outputs // groups) if is_by_group else (outputs,)
-    yield NcnnWeightSlot("weight", _filling(total, front, taps), True)
+    yield NcnnWeightSlot("weight", _shape_for_total(total, front, taps), True)
     if p.get("bias_term"):
         yield NcnnWeightSlot("bias", (outputs,))
     term = p.get("int8_scale_term", 0)
@@ -75,7 +77,7 @@ def _convolution(layer_type: str, p: Parameters) -> Iterator[NcnnWeightSlot]:
 
 def _inner_product(p: Parameters) -> Iterator[NcnnWeightSlot]:
     outputs = p.get("num_output", 0)
-    yield NcnnWeightSlot("weight", _filling(p.get("weight_data_size", 0), (outputs,)), True)
+    yield NcnnWeightSlot("weight", _shape_for_total(p.get("weight_data_size", 0), (outputs,)), True)
     if p.get("bias_term"):
         yield NcnnWeightSlot("bias", (outputs,))
     if p.get("int8_scale_term"):
@@ -85,7 +87,9 @@ def _inner_product(p: Parameters) -> Iterator[NcnnWeightSlot]:
 
 def _embed(p: Parameters) -> Iterator[NcnnWeightSlot]:
     width = p.get("num_output", 0)
-    yield NcnnWeightSlot("weight", _filling(p.get("weight_data_size", 0), (), (width,)), True)
+    yield NcnnWeightSlot(
+        "weight", _shape_for_total(p.get("weight_data_size", 0), (), (width,)), True
+    )
     if p.get("bias_term"):
         yield NcnnWeightSlot("bias", (width,))
     if p.get("int8_scale_term"):
@@ -96,7 +100,7 @@ def _recurrent(layer_type: str, p: Parameters) -> Iterator[NcnnWeightSlot]:
     outputs, directions = p.get("num_output", 0), 2 if p.get("direction") == 2 else 1
     hidden = p.get("hidden_size", outputs) if layer_type == "LSTM" else outputs
     rows = (directions, _GATES[layer_type] * hidden)
-    yield NcnnWeightSlot("weight_xc", _filling(p.get("weight_data_size", 0), rows), True)
+    yield NcnnWeightSlot("weight_xc", _shape_for_total(p.get("weight_data_size", 0), rows), True)
     yield NcnnWeightSlot("bias_c", (directions, 1 if layer_type == "RNN" else 4, hidden), True)
     yield NcnnWeightSlot("weight_hc", (*rows, outputs), True)
     if hidden != outputs:
@@ -157,7 +161,7 @@ def _memory(p: Parameters) -> Iterator[NcnnWeightSlot]:
         yield NcnnWeightSlot("data", shape, p.get("load_type", 1) == 0)
 
 
-def _alike(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
+def _same_length(field: str, *names: str) -> tuple[tuple[str, str, int], ...]:
     """Entries of `_VECTORS` for vectors that have the same length."""
     return tuple([(name, field, 0) for name in names])
 
@@ -173,21 +177,21 @@ _LISTED: dict[str, Callable[[Parameters], Iterator[NcnnWeightSlot]]] = {
 }
 # Float32 vectors: a name, the parameter that is the length, and its default.
 _VECTORS = {
-    "BatchNorm": _alike("channels", "slope", "mean", "var", "bias"),
-    "Bias": _alike("bias_data_size", "bias"),
+    "BatchNorm": _same_length("channels", "slope", "mean", "var", "bias"),
+    "Bias": _same_length("bias_data_size", "bias"),
     "Dequantize": (("scale", "scale_data_size", 1), ("bias", "bias_data_size", 0)),
-    "GroupNorm": _alike("channels", "gamma", "beta"),
-    "InstanceNorm": _alike("channels", "gamma", "beta"),
-    "LayerNorm": _alike("affine_size", "gamma", "beta"),
-    "Normalize": _alike("scale_data_size", "scale"),
-    "PReLU": _alike("num_slope", "slope"),
-    "Padding": _alike("per_channel_pad_data_size", "values"),
+    "GroupNorm": _same_length("channels", "gamma", "beta"),
+    "InstanceNorm": _same_length("channels", "gamma", "beta"),
+    "LayerNorm": _same_length("affine_size", "gamma", "beta"),
+    "Normalize": _same_length("scale_data_size", "scale"),
+    "PReLU": _same_length("num_slope", "slope"),
+    "Padding": _same_length("per_channel_pad_data_size", "values"),
     "Quantize": (("scale", "scale_data_size", 1),),
-    "RMSNorm": _alike("affine_size", "gamma"),
+    "RMSNorm": _same_length("affine_size", "gamma"),
     "Requantize": (
         ("scale", "scale_in_data_size", 1),
         ("output_scale", "scale_out_data_size", 1),
         ("bias", "bias_data_size", 0),
     ),
-    "Scale": _alike("scale_data_size", "scale", "bias"),
+    "Scale": _same_length("scale_data_size", "scale", "bias"),
 }

@@ -60,7 +60,7 @@ def check_shape(name: str, shape: Sequence[object]) -> None:
         raise InputError(f"the tensor {name!r} has the impossible shape {list(shape)}")
 
 
-def cut_short(subject: str, size: int, needed: int, ends: Sequence[int] = ()) -> InputError:
+def truncated_tensors(subject: str, size: int, needed: int, ends: Sequence[int] = ()) -> InputError:
     """The error for a truncated file. `ends` has the end of each tensor, if the header is whole."""
     whole = f"{sum([end <= size for end in ends]):,} of its {len(ends):,} tensors are whole"
     return InputError(

@@ -64,7 +64,7 @@ def _has_decoder() -> bool:
     return find_spec("gguf") is not None
 
 
-def blocked(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:
+def block_quantized(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:
     """A tensor that is quantised in blocks. `data` starts with its bytes."""
     name, length, size, bits = BLOCKED[code]
     count = prod(shape)

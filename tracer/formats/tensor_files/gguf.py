@@ -15,11 +15,11 @@ from tracer.formats.tensor_files import (
     Tensors,
     check_count,
     check_shape,
-    cut_short,
     model_of,
     read_parts,
+    truncated_tensors,
 )
-from tracer.formats.tensor_files.blocks import BLOCKED, NEEDS_PACKAGE, PLAIN, blocked
+from tracer.formats.tensor_files.blocks import BLOCKED, NEEDS_PACKAGE, PLAIN, block_quantized
 from tracer.formats.usage import described, text_or_size
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.constant import Absent, Constant
@@ -93,13 +93,13 @@ def _part(data: Bytes | memoryview, subject: str) -> _GgufFile:
         tensors.append((name, constant))
         ends.append(start + reached)
     if ends and ends[-1] > len(data):
-        raise cut_short(subject, len(data), ends[-1], ends)
+        raise truncated_tensors(subject, len(data), ends[-1], ends)
     return _GgufFile(version, metadata, tensors)
 
 
 def _constant(code: int, shape: tuple[int, ...], data: memoryview) -> Constant:
     if code in BLOCKED:
-        return blocked(code, shape, data)
+        return block_quantized(code, shape, data)
     if code not in PLAIN:  # of a later release, or of a fork
         return Constant("unknown", shape, Absent(f"the values of the unknown type {code}"))
     constant = Constant(PLAIN[code], shape, data)
@@ -136,7 +136,7 @@ class _Header:
     def _take(self, size: int) -> memoryview:
         self.position += size
         if self.position > len(self.data):
-            raise cut_short(self._subject, len(self.data), self.position)
+            raise truncated_tensors(self._subject, len(self.data), self.position)
         return self.data[self.position - size : self.position]
 
     def numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:

@@ -8,16 +8,16 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from tracer.formats.faults import CutShortError
+from tracer.formats.faults import TruncatedFileError
 from tracer.formats.json_text import parse_object
 from tracer.formats.source import Bytes, Choices, Source
 from tracer.formats.tensor_files import (
     Tensors,
     check_count,
     check_shape,
-    cut_short,
     model_of,
     read_parts,
+    truncated_tensors,
 )
 from tracer.formats.usage import described
 from tracer.formats.weight_files import WeightFiles
@@ -95,7 +95,7 @@ def _indexed(source: Source, files: WeightFiles) -> tuple[Model, dict[str, Any]]
 def _parsed(data: Bytes, subject: str) -> dict[str, Any]:
     try:
         return parse_object(data, subject, _ENTRY)
-    except CutShortError:  # which counts ops
+    except TruncatedFileError:  # which counts ops
         raise InputError(f"{subject} stops within its JSON. Copy or download it again") from None
 
 
@@ -106,7 +106,7 @@ def _shard(data: Bytes | memoryview, subject: str) -> _Shard:
             f"{subject} states a header of {length:,} bytes, and the limit is {LARGEST_HEADER:,}"
         )
     if len(data) < 8 + length:
-        raise cut_short(subject, len(data), 8 + length)
+        raise truncated_tensors(subject, len(data), 8 + length)
     header = _parsed(bytes(data[8 : 8 + length]), f"the header of {subject}")
     metadata, body = header.pop("__metadata__", None), memoryview(data)[8 + length :]
     check_count(len(header))
@@ -119,7 +119,7 @@ def _shard(data: Bytes | memoryview, subject: str) -> _Shard:
         reached = end
     if reached > len(body):
         ends = [8 + length + entry[3] for entry in entries]
-        raise cut_short(subject, len(data), max(ends), ends)
+        raise truncated_tensors(subject, len(data), max(ends), ends)
     if reached < len(body):  # the official loader refuses this, and gaps too
         raise InputError(f"{subject} is damaged: {len(body) - reached:,} bytes follow its tensors")
     tensors = [(name, constant) for name, constant, _, _ in entries]

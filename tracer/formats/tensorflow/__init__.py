@@ -6,7 +6,7 @@ from tracer.formats.faults import Remains, bytes_missing, truncated, truncated_t
 from tracer.formats.source import Choices, Source
 from tracer.formats.tensorflow.container import open_document
 from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
-from tracer.formats.tensorflow.interface import top_level
+from tracer.formats.tensorflow.interface import main_graph
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.formats.usage import described
@@ -42,7 +42,7 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
         model.choices_taken = {"signature"}
     else:
         body, library = open_graph(message, attributes)
-        graph = top_level(body, None, prune=False)
+        graph = main_graph(body, None, prune=False)
         model = Model("tensorflow", "TensorFlow GraphDef", graph, library.reachable(graph.nodes))
         model.all_ops = lambda: all_ops(message, attributes)
         model.about = lambda: described((), graph_versions(message), {})

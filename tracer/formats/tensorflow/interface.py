@@ -26,13 +26,13 @@ _LEFT_OVER = re.compile(r"(^|/)unused_control_flow_input(_\d+)?$")
 _SCAFFOLDING = re.compile(r"Func/|(save|gradients|report_uninitialized_\w+?)(_\d+)?/|.*/read$")
 
 
-def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
+def main_graph(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
     """The main graph. With `prune`, only the nodes that the signature's outputs need are kept."""
     nodes = list(body.nodes.values())
     placeholders = [node for node in nodes if node.op in PLACEHOLDERS and node.outputs]
-    _declare(placeholders)
-    fed = _named(body, signature.inputs, declare=True) if signature else []
-    outputs = _named(body, signature.outputs, declare=False) if signature else []
+    _declare_placeholders(placeholders)
+    fed = _signature_values(body, signature.inputs, declare=True) if signature else []
+    outputs = _signature_values(body, signature.outputs, declare=False) if signature else []
     if prune and outputs:
         nodes = needed_nodes(nodes, outputs, set(fed))
     else:
@@ -40,21 +40,21 @@ def top_level(body: NodesByName, signature: Any | None, prune: bool) -> Graph:
     for value in fed:
         value.constant = None
         if (node := _producer(body, value)).op not in PLACEHOLDERS:
-            _cut(node, value)
+            _detach(node, value)
     kept = {
         node for node in {*placeholders}.intersection(nodes) if not _LEFT_OVER.search(node.name)
     }
     found = [first for node in placeholders if node in kept and (first := node.outputs[0])]
     inputs = list(dict.fromkeys(fed + found))
     nodes = [node for node in nodes if any(node.outputs) or not node.outputs]
-    graph = body.graph("main", inputs, outputs or _evident_outputs(nodes), nodes)
-    graph.optional_inputs = _defaulted(nodes)
+    graph = body.graph("main", inputs, outputs or _unread_results(nodes), nodes)
+    graph.optional_inputs = _optional_inputs(nodes)
     if any(node.op in VARIABLES for node in nodes) and not (prune and outputs):
         graph.on_request = {*nodes} - {*needed_nodes(nodes, graph.outputs, set(fed))}
     return graph
 
 
-def _defaulted(nodes: Sequence[Node]) -> list[Value]:
+def _optional_inputs(nodes: Sequence[Node]) -> list[Value]:
     """Declares the type of each PlaceholderWithDefault, and returns their results."""
     values = []
     for node in nodes:
@@ -66,7 +66,7 @@ def _defaulted(nodes: Sequence[Node]) -> list[Value]:
     return values
 
 
-def _declare(placeholders: Sequence[Node]) -> None:
+def _declare_placeholders(placeholders: Sequence[Node]) -> None:
     """Gives each placeholder's result the type that its attributes state."""
     # Freezing tools drop the version, but no old writer could state a partly known shape.
     stated = [node.attributes.get("shape", ()) for node in placeholders]
@@ -81,10 +81,10 @@ def _declare(placeholders: Sequence[Node]) -> None:
         value.declared = Declared(dtype if isinstance(dtype, str) else None, shape)
 
 
-def _named(body: NodesByName, entries: Iterable[Any], declare: bool) -> list[Value]:
+def _signature_values(body: NodesByName, entries: Iterable[Any], declare: bool) -> list[Value]:
     """The inputs or the outputs of a signature, sorted by key, since a map has no order."""
     values = []
-    for entry in sorted(entries, key=lambda entry: _natural(entry.key.removesuffix(":0"))):
+    for entry in sorted(entries, key=lambda entry: _natural_key(entry.key.removesuffix(":0"))):
         for key, reference, info in _components(entry.key, entry.value):
             if body.producer(reference) is None:  # optimised away after the signature was made
                 continue
@@ -118,7 +118,7 @@ def _refine(value: Value, info: Any) -> None:
     value.declared = Declared(known.dtype or DTYPES.get(info.dtype), shape)
 
 
-def _natural(key: str) -> list[tuple[int, str]]:
+def _natural_key(key: str) -> list[tuple[int, str]]:
     """A sort key that puts "input_2" before "input_10"."""
     parts = re.split(r"([0-9]+)", key)
     return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
@@ -128,7 +128,7 @@ def _producer(body: NodesByName, value: Value) -> Node:
     return body.nodes[value.id.rpartition(":")[0]]
 
 
-def _cut(node: Node, fed: Value) -> None:
+def _detach(node: Node, fed: Value) -> None:
     """Removes a result from its node, since the signature feeds that tensor as an input."""
     node.outputs = [None if value is fed else value for value in node.outputs]
 
@@ -151,7 +151,7 @@ def needed_nodes(
     return [node for node in nodes if node in needed]
 
 
-def _evident_outputs(nodes: Sequence[Node]) -> list[Value]:
+def _unread_results(nodes: Sequence[Node]) -> list[Value]:
     """The outputs of a graph with no signature: results that nothing reads, less bookkeeping."""
     returned = [node.inputs[0] for node in nodes if node.op == "_Retval" and node.inputs]
     if returned:

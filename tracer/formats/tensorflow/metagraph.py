@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from tracer.formats.source import MISSING, Source, other_signatures
-from tracer.formats.tensorflow.debugging import IN_SAVED_MODEL
+from tracer.formats.tensorflow.debug_info import IN_SAVED_MODEL
 from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
-from tracer.formats.tensorflow.interface import needed_nodes, top_level
+from tracer.formats.tensorflow.interface import main_graph, needed_nodes
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.nodes import NodesByName
 from tracer.formats.tensorflow.tables import Tables, has_tables
@@ -75,7 +75,7 @@ def _read(
     stacks = source.beside(IN_SAVED_MODEL) if kind == "SavedModel" else MISSING
     debug_info = b"" if isinstance(stacks, str) else stacks
     body, library = open_graph(meta_graph.graph_def, attributes, op_defs, debug_info=debug_info)
-    graph = top_level(body, signatures[wanted] if wanted else None, prune=True)
+    graph = main_graph(body, signatures[wanted] if wanted else None, prune=True)
     description = f"TensorFlow {kind}" + (f", signature {wanted}" if wanted else "")
     model = Model("tensorflow", description, graph, library.reachable(graph.nodes))
     model.all_ops = lambda: all_ops(meta_graph.graph_def, attributes)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
 from typing import Any
 
 from tracer.formats.limits import MOST_RESULTS, ResultCount
-from tracer.formats.tensorflow.debugging import DebugInfo
+from tracer.formats.tensorflow.debug_info import DebugInfo
 from tracer.formats.tensorflow.nodedef import AttributeReader
-from tracer.formats.tensorflow.outputs import Args, layout
-from tracer.formats.tensorflow.stacks import link_stacks
+from tracer.formats.tensorflow.outputs import Args, result_positions
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
 
+# TensorFlow's name for these stacks. Of others, nothing says that the pushes come first.
+_FORWARD_ACCUMULATOR = re.compile(r"(.*/)?f_acc(_\d+)?")
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "_Arg"})
 _CONSTANTS = frozenset({"Const", "HostConst"})
 _BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
@@ -30,6 +31,30 @@ _WRONGLY_STORED_SHAPES = frozenset(
 _NAME = re.compile(r"[A-Za-z0-9.][\w.\-/>]*", re.ASCII)
 _NAME_BYTES = b"._-/>\0" + bytes(filter(lambda code: chr(code).isalnum(), range(128)))
 _GATES = frozenset({"Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge"})
+
+
+def link_stacks(nodes: Sequence[Node]) -> None:
+    """Gives each pop in the gradient of a TF1 loop the attribute `_pushed`.
+
+    It pops what the forward loop pushed, but no edge joins the two. The attribute is the pushed
+    Value.
+    """
+    stacks: dict[Value | None, Node] = {}
+    pushed: dict[Node, list[Value | None]] = {}
+    pops = []
+    for node in nodes:
+        stack = stacks.get(node.inputs[0]) if node.inputs else None
+        if node.op in ("Stack", "StackV2") and _FORWARD_ACCUMULATOR.fullmatch(node.name):
+            stacks[node.outputs[0]] = node
+        elif stack and node.op.endswith(("Enter", "Switch")):
+            stacks.update(dict.fromkeys(node.outputs, stack))
+        elif stack and node.op.startswith("StackPush"):
+            pushed.setdefault(stack, []).extend(node.inputs[1:])
+        elif stack and node.op.startswith("StackPop"):
+            pops.append((node, stack))
+    for node, stack in pops:
+        if len(pushed.get(stack, ())) == 1:
+            node.attributes = {**node.attributes, "_pushed": pushed[stack][0]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +94,7 @@ class NodesByName:
             self._link(node, references)
             is_read_by_name = node.outputs and node.name not in self._arguments
             self._linked[node.name] = node.outputs[0] if is_read_by_name else None
-        for name in _odd_names(self.nodes):
+        for name in _forbidden_names(self.nodes):
             self._report_invalid(
                 self.nodes[name], "TensorFlow forbids its name", "use A-Z a-z 0-9 . _ - /"
             )
@@ -145,7 +170,7 @@ class NodesByName:
         if (args := context.output_args.get(op)) is None:
             count = len(types) or 1
         else:
-            self._starts[name], count = layout(name, args, attributes)
+            self._starts[name], count = result_positions(name, args, attributes)
             context.results.add(count)
         results = self._results[name] = [Value(f"{name}:0", None, None, name)] if count else []
         if count > 1:
@@ -205,7 +230,7 @@ class NodesByName:
         return f"{what} in function {self._function}" if self._function else what
 
 
-def _odd_names(names: Collection[str]) -> Iterable[str]:
+def _forbidden_names(names: Collection[str]) -> Iterable[str]:
     """The names that TensorFlow forbids. All are first checked as one string, which is quick."""
     joined = "\0".join(["", *names]).encode(errors="replace")
     is_odd = joined.translate(None, _NAME_BYTES) or re.search(rb"\0[_/>\0-]", joined)

@@ -57,7 +57,7 @@ def overlap(one: Box, other: Box) -> Box:
     return [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other)]
 
 
-def joined(dtype: str, asked: Box, pieces: Iterable[tuple[Box, Constant]]) -> Constant:
+def assembled_block(dtype: str, asked: Box, pieces: Iterable[tuple[Box, Constant]]) -> Constant:
     """The block `asked` as one constant, put together from the pieces that overlap it."""
     pieces, shape = list(pieces), tuple(map(len, asked))
     if len(pieces) == 1 and pieces[0][0] == asked:

@@ -13,7 +13,7 @@ from functools import partial
 
 from tracer.formats.faults import UNREADABLE
 from tracer.formats.source import Bytes, Source
-from tracer.formats.tensorflow.functions import Library
+from tracer.formats.tensorflow.graphdef import Library
 from tracer.formats.tensorflow.variables import Checkpoint
 from tracer.ir.constant import Absent, Constant, Payload
 from tracer.ir.graph import Model, Node, Notice, Value
@@ -118,7 +118,7 @@ class Tables:
             if len(entries) == 1 and not (is_written and "Mutable" in table.op):
                 table.attributes = {**table.attributes, "_entries": entries[0]}
             else:
-                table.payload = Unread(partial(_spelt, entries))
+                table.payload = Unread(partial(_entry_bytes, entries))
         faults = {name: why for name, why in self._files.items() if isinstance(why, str)}
         model.weight_files = [*model.weight_files, *self._files]
         # They are no `missing_files`: whether the model runs with them is for its runtime to say.
@@ -129,7 +129,7 @@ class Tables:
         ]
 
 
-def _spelt(entries: list[list[Constant]]) -> Iterator[Part]:
+def _entry_bytes(entries: list[list[Constant]]) -> Iterator[Part]:
     """A table's first entries as bytes, for the diff to compare where look-ups have no values."""
     for column in (column for pair in entries for column in pair):
         elements = column.elements()

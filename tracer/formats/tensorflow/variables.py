@@ -15,7 +15,7 @@ from tracer.formats.faults import Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.source import Bytes, Source
 from tracer.formats.tensorflow.schema import DTYPES, SCHEMA
-from tracer.formats.tensorflow.slices import asked_box, joined, overlap, stored_piece
+from tracer.formats.tensorflow.slices import asked_box, assembled_block, overlap, stored_piece
 from tracer.formats.tensorflow.tensors import split_strings
 from tracer.ir.constant import Absent, Constant, Payload
 from tracer.ir.dtypes import bit_width
@@ -80,7 +80,7 @@ class Checkpoint:
                 continue
             if piece.dtype == entry.dtype and _shape(piece) == tuple(map(len, box)):
                 pieces.append((box, self._stored(key, piece)))
-        return joined(DTYPES[entry.dtype], asked, pieces)
+        return assembled_block(DTYPES[entry.dtype], asked, pieces)
 
     def _stored(self, key: bytes, entry: Any) -> Constant:
         name = f"{self._prefix}.data-{entry.shard_id:05}-of-{self._shard_count:05}"

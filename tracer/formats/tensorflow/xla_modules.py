@@ -32,7 +32,7 @@ def read_modules(calls: Sequence[Node], taken: Collection[str], faults: Faults) 
                 raise InputError(
                     "jaxlib cannot read its bytecode" if has_jaxlib else "it is bytecode"
                 )
-            text, main = _apart(text, {*taken, *functions}, number)
+            text, main = _with_unique_names(text, {*taken, *functions}, number)
             module = stablehlo.read(Source(text), Choices(signature=main))
         except InputError as error:
             advice = "a newer jaxlib may read it" if has_jaxlib else "`pip install jaxlib` reads it"
@@ -45,7 +45,7 @@ def read_modules(calls: Sequence[Node], taken: Collection[str], faults: Faults) 
     return functions
 
 
-def _apart(text: bytes, taken: Collection[str], number: int) -> tuple[bytes, str]:
+def _with_unique_names(text: bytes, taken: Collection[str], number: int) -> tuple[bytes, str]:
     """The module with its functions renamed where their names are taken, and its main function."""
     names = {one: one.strip(b'"').decode(errors="replace") for one in _DEFINED.findall(text)}
     new = {old: f"{name}.{number}" for old, name in names.items() if name in taken}

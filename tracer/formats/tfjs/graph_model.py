@@ -7,7 +7,7 @@ from typing import Any
 from tracer.formats.json_text import member, parse_object
 from tracer.formats.source import Source
 from tracer.formats.tensorflow.graphdef import graph_versions, open_graph
-from tracer.formats.tensorflow.interface import top_level
+from tracer.formats.tensorflow.interface import main_graph
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.schema import SCHEMA
 from tracer.formats.tfjs.metadata import describe
@@ -34,7 +34,7 @@ def read_graph_model(source: Source) -> Model:
         graph_def = document.decode("GraphDef", encoder.encode("GraphDef", topology))
         named = document.decode("SignatureDef", encoder.encode("SignatureDef", signature or {}))
         body, library = open_graph(graph_def, attributes, weights=weights.constants)
-        graph = top_level(body, named, prune=False)
+        graph = main_graph(body, named, prune=False)
         functions.update(library.reachable(graph.nodes))
         versions.update(graph_versions(graph_def))
         return graph

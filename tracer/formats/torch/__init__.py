@@ -12,7 +12,7 @@ from tracer.formats.archive import Archive
 from tracer.formats.json_text import parse_object
 from tracer.formats.source import Bytes, Choices, Source, other_signatures
 from tracer.formats.torch.graphs import ProgramReader
-from tracer.formats.torch.guards import guards_of
+from tracer.formats.torch.sizes import guards_of
 from tracer.formats.torch.weights import TorchWeights
 from tracer.formats.usage import LONGEST_TEXT, described, text_or_size
 from tracer.ir.errors import InputError

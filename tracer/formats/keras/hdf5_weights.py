@@ -13,47 +13,47 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from tracer.formats.keras.hdf5 import Contents
-from tracer.formats.keras.keras_1 import in_keras_2_order, older_slots
+from tracer.formats.keras.hdf5 import HdfContents
+from tracer.formats.keras.keras_1 import keras_1_slots, upgrade_weights
 from tracer.formats.keras.layers import KerasLayer, is_model
-from tracer.formats.keras.ownership import Owned, leaves, weights_by_layer
-from tracer.formats.keras.slots import KerasWeightSlot, folders, slots_of
+from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers, weights_by_layer
+from tracer.formats.keras.slots import KerasWeightSlot, archive_folders, slots_of
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 
-Named: TypeAlias = list[tuple[str, Constant]]
-Found: TypeAlias = dict[KerasLayer, dict[str, Constant]]
+NamedTensors: TypeAlias = list[tuple[str, Constant]]
+TensorsByLayer: TypeAlias = dict[KerasLayer, dict[str, Constant]]
 
 _NOT_WEIGHTS = re.compile(r"(^|/)(optimizer|(compile_)?metrics|loss_tracker|seed_generator)/")
 
 
-def holds_weights(contents: Contents) -> bool:
+def holds_weights(contents: HdfContents) -> bool:
     is_numbered = any("vars/" in path.replace("\\", "/") for path in contents.tensors)
     return is_numbered or _named_folder(contents) is not None
 
 
-def all_weights(contents: Contents) -> Named:
+def all_weights(contents: HdfContents) -> NamedTensors:
     """The tensors by their paths, without those of optimisers and metrics."""
     tensors = contents.tensors.items()
     return [(path, one) for path, one in tensors if not _NOT_WEIGHTS.search(_plain_path(path))]
 
 
 def stored_weights(
-    root: KerasLayer, contents: Contents, version: int, backend: str | None
-) -> Owned:
+    root: KerasLayer, contents: HdfContents, version: int, backend: str | None
+) -> WeightsByLayer:
     folder = _named_folder(contents)
     if folder is None:
-        found, spare = _numbered(root, contents, version)
+        found, spare = _from_numbered_layout(root, contents, version)
     else:
         groups = _groups(contents, folder)
-        found, spare = _named(root, groups)
+        found, spare = _from_named_layout(root, groups)
         names = [name for weights in groups.values() for name, _ in weights]
         # Keras 1 states no back end, but TensorFlow's names end in the index of a result.
         backend = backend or ("tensorflow" if any(":" in name for name in names) else None)
-        in_keras_2_order(root, found, backend)
-    owned: Owned = {root: {name: Value(name, constant=tensor) for name, tensor in spare}}
-    for path, layer in leaves(root):
+        upgrade_weights(root, found, backend)
+    owned: WeightsByLayer = {root: {name: Value(name, constant=tensor) for name, tensor in spare}}
+    for path, layer in leaf_layers(root):
         if weights := found.get(layer):
             stem = "/".join(path[1:])
             owned[layer] = {
@@ -63,7 +63,7 @@ def stored_weights(
 
 
 def _slots(layer: KerasLayer) -> list[KerasWeightSlot]:
-    return older_slots(layer) or slots_of(layer)
+    return keras_1_slots(layer) or slots_of(layer)
 
 
 def _inner_model(layer: KerasLayer) -> KerasLayer | None:
@@ -77,12 +77,12 @@ def _distinct(layers: list[KerasLayer]) -> list[KerasLayer]:
     return [layer for layer in layers if first.setdefault(layer.name, layer) is layer]
 
 
-def _share(root: KerasLayer, found: Found) -> None:
+def _copy_to_shared_layers(root: KerasLayer, found: TensorsByLayer) -> None:
     """Gives weights to the second entry of a layer that two models share, which has none stored."""
     holders = defaultdict(list)
     for layer in found:
         holders[layer.name].append(layer)
-    for _, layer in leaves(root):
+    for _, layer in leaf_layers(root):
         if layer not in found:
             twins = [one for one in holders[layer.name] if _is_same(one, layer)]
             if len(twins) == 1:
@@ -93,11 +93,15 @@ def _is_same(first: KerasLayer, second: KerasLayer) -> bool:
     return (first.class_name, first.config) == (second.class_name, second.config)
 
 
-def _numbered(root: KerasLayer, contents: Contents, version: int) -> tuple[Found, Named]:
+def _from_numbered_layout(
+    root: KerasLayer, contents: HdfContents, version: int
+) -> tuple[TensorsByLayer, NamedTensors]:
     """Each layer's tensors in the numbered layout, and the tensors that belong to no layer."""
     paths = {stated: _plain_path(stated) for stated in contents.tensors}
     filled = {parent for path in paths.values() for parent in _parents(path)}
-    folder_owners = dict(_homes(root, "", filled, defaultdict(list) if version < 3 else None))
+    folder_owners = dict(
+        _layer_folders(root, "", filled, defaultdict(list) if version < 3 else None)
+    )
     below: defaultdict[KerasLayer, dict[str, Constant]] = defaultdict(dict)
     for stated, path in paths.items():
         home = next((parent for parent in _parents(path) if parent in folder_owners), "")
@@ -105,8 +109,8 @@ def _numbered(root: KerasLayer, contents: Contents, version: int) -> tuple[Found
         if not _NOT_WEIGHTS.search(rest):
             below[layer][stated if rest in below[layer] else rest] = contents.tensors[stated]
     spare = list(below.pop(root, {}).items())
-    found = {layer: _by_number(layer, tensors) for layer, tensors in below.items()}
-    _share(root, found)
+    found = {layer: _roles_by_number(layer, tensors) for layer, tensors in below.items()}
+    _copy_to_shared_layers(root, found)
     return found, spare
 
 
@@ -121,7 +125,7 @@ def _parents(path: str) -> Iterator[str]:
         yield path
 
 
-def _homes(
+def _layer_folders(
     model: KerasLayer,
     folder: str,
     filled: set[str],
@@ -134,7 +138,9 @@ def _homes(
     """
     layers = [one for one in _distinct(model.members) if not one.is_op]
     short = {
-        one.class_name for name, one in folders(layers) if f"{folder}layers/{name}" not in filled
+        one.class_name
+        for name, one in archive_folders(layers)
+        if f"{folder}layers/{name}" not in filled
     }
 
     def is_numbered(layer: KerasLayer) -> bool:
@@ -145,17 +151,17 @@ def _homes(
         seen[layer.name].append(layer)
         return True
 
-    for name, layer in folders(filter(is_numbered, layers)):
+    for name, layer in archive_folders(filter(is_numbered, layers)):
         home = f"{folder}layers/{name}"
         if inner := _inner_model(layer):  # its depth is bounded by that of the JSON
-            yield from _homes(
+            yield from _layer_folders(
                 inner, f"{home}/" if inner is layer else f"{home}/layer/", filled, seen
             )
         else:
             yield home, layer
 
 
-def _by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Constant]:
+def _roles_by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Constant]:
     """Names a layer's numbered tensors by their roles, where their count fits its slots."""
     roles: defaultdict[str, list[str]] = defaultdict(list)
     for slot in slots_of(layer):
@@ -168,13 +174,13 @@ def _by_number(layer: KerasLayer, tensors: dict[str, Constant]) -> dict[str, Con
     return named | tensors
 
 
-def _named_folder(contents: Contents) -> str | None:
+def _named_folder(contents: HdfContents) -> str | None:
     """The folder that lists the layers, if the file has the named layout."""
     keys = ((one, f"{one}layer_names{part}") for one in ("", "model_weights/") for part in ("", 0))
     return next((folder for folder, key in keys if key in contents.attributes), None)
 
 
-def _groups(contents: Contents, folder: str) -> dict[str, Named]:
+def _groups(contents: HdfContents, folder: str) -> dict[str, NamedTensors]:
     """The weights that the file lists for each outermost layer."""
     groups = {}
     for layer in (*contents.names(f"{folder}layer_names"), "top_level_model_weights"):
@@ -189,31 +195,33 @@ def _groups(contents: Contents, folder: str) -> dict[str, Named]:
     return groups
 
 
-def _named(root: KerasLayer, groups: dict[str, Named]) -> tuple[Found, Named]:
+def _from_named_layout(
+    root: KerasLayer, groups: dict[str, NamedTensors]
+) -> tuple[TensorsByLayer, NamedTensors]:
     """Each layer's tensors in the named layout, and the tensors that belong to no layer."""
     spare = groups.pop("top_level_model_weights", [])
     # Keras 1 lists the layers of nested Sequential models among the outermost.
     members = _distinct(root.members)
-    owners = {layer.name: layer for layer in (*(one for _, one in leaves(root)), *members)}
+    owners = {layer.name: layer for layer in (*(one for _, one in leaf_layers(root)), *members)}
     if not groups.keys() <= owners.keys():  # the model was built again, and got other names
-        weighted = [one for one in members if any(_slots(leaf) for _, leaf in leaves(one))]
+        weighted = [one for one in members if any(_slots(leaf) for _, leaf in leaf_layers(one))]
         owners = dict(zip(groups, weighted)) if len(weighted) == len(groups) else {}
-    found: Found = {}
+    found: TensorsByLayer = {}
     for name, weights in groups.items():
         layer, split = owners.get(name), None
         if layer and (inner := _inner_model(layer)):
-            split = _dealt_by_name(inner, weights) or _dealt_in_order(inner, weights)
+            split = _split_by_name(inner, weights) or _split_in_order(inner, weights)
         elif layer:
             split = {layer: weights}
         if split:
-            found |= {one: _by_place(one, own) for one, own in split.items()}
+            found |= {one: _roles_by_position(one, own) for one, own in split.items()}
         else:
             spare += [(f"{name}/{own}", tensor) for own, tensor in weights]
-    _share(root, found)
+    _copy_to_shared_layers(root, found)
     return found, spare
 
 
-def _by_place(layer: KerasLayer, weights: Named) -> dict[str, Constant]:
+def _roles_by_position(layer: KerasLayer, weights: NamedTensors) -> dict[str, Constant]:
     """Names a layer's tensors by their roles, in the order in which they are stored."""
     roles = [slot.role for slot in _slots(layer)]
     if not roles:
@@ -223,12 +231,14 @@ def _by_place(layer: KerasLayer, weights: Named) -> dict[str, Constant]:
     return {role: tensor for role, (_, tensor) in zip(roles, weights)}
 
 
-def _dealt_by_name(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
+def _split_by_name(
+    model: KerasLayer, weights: NamedTensors
+) -> dict[KerasLayer, NamedTensors] | None:
     """Splits a nested model's one list of weights by their names. None if these do not fit."""
     owned = weights_by_layer(model, {name: Value(name, constant=one) for name, one in weights})
     if owned.pop(model):
         return None
-    for _, layer in leaves(model):
+    for _, layer in leaf_layers(model):
         if len(_slots(layer)) > len(owned.get(layer, ())):
             return None
     return {
@@ -237,13 +247,15 @@ def _dealt_by_name(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named]
     }
 
 
-def _dealt_in_order(model: KerasLayer, weights: Named) -> dict[KerasLayer, Named] | None:
+def _split_in_order(
+    model: KerasLayer, weights: NamedTensors
+) -> dict[KerasLayer, NamedTensors] | None:
     """Splits a nested model's list of weights as Keras does: trainable ones come first."""
     slots = _in_saving_order(model)
     ordered = [*slots[0], *slots[1]]
     if len(ordered) != len(weights):
         return None
-    split: defaultdict[KerasLayer, Named] = defaultdict(list)
+    split: defaultdict[KerasLayer, NamedTensors] = defaultdict(list)
     for (layer, slot), (name, tensor) in zip(ordered, weights):
         kind = slot.role.rpartition("/")[2].removeprefix("depthwise_")
         if "/" in name and kind not in name.rpartition("/")[2]:

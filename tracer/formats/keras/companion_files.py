@@ -17,7 +17,7 @@ _HEAD = 1 << 16
 
 def weights_beside(source: Source) -> tuple[str, Bytes] | None:
     """The name and the bytes of the weights file that is named after the JSON, if any."""
-    names = _namesakes(source, _JSON_WORDS, _WEIGHT_WORDS, (".h5", ".hdf5"))
+    names = _companion_names(source, _JSON_WORDS, _WEIGHT_WORDS, (".h5", ".hdf5"))
     if os.path.basename(source.name) == "config.json":  # an unpacked .keras archive
         names = ["model.weights.h5", *names]
     return next((one for one in _present(source, names) if one[1][:4] == b"\x89HDF"), None)
@@ -25,7 +25,7 @@ def weights_beside(source: Source) -> tuple[str, Bytes] | None:
 
 def config_beside(source: Source) -> tuple[str, Bytes] | None:
     """The JSON that is named after the weights, or else the folder's only one."""
-    names = _namesakes(source, _WEIGHT_WORDS, _JSON_WORDS, (".json",))
+    names = _companion_names(source, _WEIGHT_WORDS, _JSON_WORDS, (".json",))
     if found := _configs(source, names):
         return found[0]
     names = ["config.json", "model.json"]
@@ -37,7 +37,7 @@ def config_beside(source: Source) -> tuple[str, Bytes] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _namesakes(
+def _companion_names(
     source: Source, own: tuple[str, ...], other: tuple[str, ...], endings: tuple[str, ...]
 ) -> list[str]:
     """The names that the other half may have: for `net_arch.json`, `net.h5` and the like."""

@@ -29,7 +29,7 @@ _WEIGHTS = (
     (r"\.bin", "a file of weights", [".xml", ".param"], "the .xml, .param or model.json with it"),
 )
 # Signatures that are so weak that they count only after every other format is ruled out.
-_STARTS = (
+_WEAK_SIGNATURES = (
     (rb"N\xef\x01\0", kinds.NNEF_TENSOR),
     # Two versions and a count of levels, all 0; then the size of a TensorDesc, and its type.
     (rb"\0{16}[\x02-\x7f]\0{3}\x08[\0-\x20]\x10", kinds.PADDLE_WEIGHTS),
@@ -41,10 +41,10 @@ _QUOTED = 60  # characters; a server's error text is often saved in the place of
 _XML_DECLARATION = re.compile(r"<\?xml[^>]*>")
 
 
-def described(kind: FileKind, source: Source) -> FileKind:
+def guess_kind(kind: FileKind, source: Source) -> FileKind:
     """A more exact kind for a file that is only known to be binary, text, JSON or XML."""
     path, head = source.path or "", source.data[:4096]
-    if kind is kinds.OTHER_BINARY and (marked := _faintly_marked(source.data)):
+    if kind is kinds.OTHER_BINARY and (marked := _kind_by_weak_signature(source.data)):
         return marked
     for ending, what, models, usual in _WEIGHTS:
         if found := re.search(f"(?:{ending})\\Z", path):
@@ -67,10 +67,10 @@ def described(kind: FileKind, source: Source) -> FileKind:
     return kind
 
 
-def _faintly_marked(data: Bytes) -> FileKind | None:
+def _kind_by_weak_signature(data: Bytes) -> FileKind | None:
     if _is_mnn(data):
         return kinds.MNN
-    return next((kind for start, kind in _STARTS if re.match(start, data[:32])), None)
+    return next((kind for start, kind in _WEAK_SIGNATURES if re.match(start, data[:32])), None)
 
 
 def _is_mnn(data: Bytes) -> bool:
