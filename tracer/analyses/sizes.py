@@ -129,7 +129,7 @@ def _is_proved(one: Requirement) -> bool:
 
 
 def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> Allowed | None:
-    """The sizes of one symbol that meet `needs`; None if no `Allowed` describes them exactly."""
+    """The sizes of one symbol that meet `needs`; None if they follow no simple pattern."""
     top = None if high == inf else int(high)
     if not needs:
         return Allowed(name, low, top)
