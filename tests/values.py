@@ -3,11 +3,11 @@
 import numpy as np
 
 import tracer
+from tests.steps.session import Session
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.ir.arrays import as_dtype
 from tracer.steps.evaluator import Evaluator
-from tracer.steps.session import Session
 
 
 def evaluator_of(trace, feeds):

@@ -87,3 +87,16 @@ def test_a_batch_that_moved_is_followed(tmp_path):
     after = "g (float[T, 1, 3] x) => (float y) { t = Transpose<perm = [1, 0, 2]>(x) y = Relu(t) }"
     found = Pair(tmp_path, before, after).diff().to_json()
     assert (found["verdict"], found["inputs"][0]["permutation"]) == ("same", [1, 0, 2])
+
+
+@pytest.mark.parametrize("spare", [0, 1 << 26])
+def test_a_size_that_is_too_large_to_test_is_a_condition(tmp_path, monkeypatch, spare):
+    """One more in each of six sizes of 2 makes a test eleven times as large as the first."""
+    monkeypatch.setattr("tracer.compare.checks.size_trials._LARGEST_TENSOR", spare)
+    inputs = ", ".join(f"float[N{at}{', 1' * at}] x{at}" for at in range(1, 7))
+    total = "s = Sum(x1, x2, x3, x4, x5, x6) z = Sin(s)"
+    ends = [f"{end.replace('y =', 'q =')} y = Softmax<axis = 0>(q)" for end in (SQUARE, PROBED)]
+    texts = [f"g ({inputs}) => (float y) {{ {total} {end} }}" for end in ends]
+    found = Pair(tmp_path, *texts).diff().to_json()
+    assert found["verdict"] == "same"
+    assert any("too large to test" in one for one in found["conditions"]) == (not spare)

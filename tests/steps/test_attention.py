@@ -6,11 +6,11 @@ import pytest
 import tracer
 from tests.compare.graphs import Pair
 from tests.steps.attention import CASES, WEIGHTS, text
+from tests.steps.passes import PASSES
 from tests.steps.test_passes import OF_ATTENTION, noting
 from tracer.engine.record import Options
 from tracer.engine.run import run
 from tracer.steps.evaluator import Evaluator
-from tracer.steps.passes import normal_form
 from tracer.steps.passes.rewriting import Pass
 
 SIZES = {"B": 2, "S": 5, "T": 7}
@@ -39,7 +39,7 @@ def test_every_row_is_applied_and_keeps_the_values(tmp_path):
         model = tracer.load(Pair(tmp_path, text(body), text(body), WEIGHTS).paths[0])
         for sizes in ({}, SIZES):
             graph = plain = run(model, Options(dims=sizes)).graph
-            for one in normal_form.PASSES:
+            for one in PASSES:
                 if one in OF_ATTENTION:
                     one = Pass(one.name, [(k, noting(k, rule, fired)) for k, rule in one.rows])
                 plain = one(plain)

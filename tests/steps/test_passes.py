@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import tracer
 from tests.compare.graphs import floats, ints
 from tests.models import save
+from tests.steps.passes import PASSES, in_normal_form
 from tests.steps.rewrites import CASES, WEIGHTS
 from tracer.engine.record import Options
 from tracer.engine.run import run
@@ -16,7 +17,7 @@ from tracer.steps.evaluator import Evaluator
 from tracer.steps.passes import affines, normal_form, views
 from tracer.steps.passes.rewriting import Pass
 
-ALL_PASSES = [*normal_form.PASSES, views.transposes, affines.biases]
+ALL_PASSES = [*PASSES, views.transposes, affines.biases]
 # test_attention.py has the cases for these.
 OF_ATTENTION = [
     normal_form.rotary,
@@ -66,9 +67,9 @@ def noting(kind, rule, fired):
 
 @pytest.mark.parametrize("name", CASES)
 def test_spellings_of_one_function_have_one_normal_form(name, tmp_path):
-    first, *others = [normal_form.normal_form(traced(tmp_path, one).graph) for one in CASES[name]]
+    first, *others = [in_normal_form(traced(tmp_path, one).graph) for one in CASES[name]]
     assert [*map(spelt, others)] == [spelt(first)] * len(others)
-    assert spelt(normal_form.normal_form(first)) == spelt(first)
+    assert spelt(in_normal_form(first)) == spelt(first)
 
 
 def test_every_row_is_applied_and_keeps_the_values(tmp_path):
@@ -101,14 +102,14 @@ def test_every_row_is_applied_and_keeps_the_values(tmp_path):
 )
 def test_what_only_looks_like_an_idiom_stays(body, tmp_path):
     graph = traced(tmp_path, body).graph
-    assert len(normal_form.normal_form(graph).steps) == len(graph.steps)
+    assert len(in_normal_form(graph).steps) == len(graph.steps)
 
 
 def test_a_merged_step_knows_its_native_ops(model):
     text = """g (float[1,4,5,5] x) => (float[] y) {
         [pad] a = Pad(x, edge) [conv] b = Conv(a, w) [scale] y = Mul(b, two) }"""
     path = model(text, edge=ints(0, 0, 1, 1, 0, 0, 1, 1), w=(2, 4, 3, 3), two=floats(2))
-    graph = normal_form.normal_form(run(tracer.load(path), Options()).graph)
+    graph = in_normal_form(run(tracer.load(path), Options()).graph)
     (conv,) = [step for step in graph.steps if not step.is_move]
     assert conv.site.node.name == "conv"
     assert {visit.node.name for step in graph.steps for visit in graph.nodes(step)} == {

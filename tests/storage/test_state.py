@@ -14,12 +14,12 @@ import tracer
 from tests.dialects.mil.programs import program_of, save_program
 from tests.dialects.openvino.oracle import core
 from tests.formats.executorch import writer
+from tests.steps.passes import in_normal_form
 from tests.storage.weights import noise
 from tests.values import runs
 from tracer.analyses.lints import lints
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.steps.passes.normal_form import normal_form
 
 v1 = tf.compat.v1
 
@@ -35,7 +35,7 @@ def dead_ops(path):
 def assert_runs(path, expected):
     assert set(dead_ops(path)) <= {"Identity"}  # TensorFlow 1 gives each variable one
     expected = list(expected)
-    for rewrite in (lambda graph: graph, normal_form):
+    for rewrite in (lambda graph: graph, in_normal_form):
         found = [made[0] for made in runs(path, [[x] for x in CALLS], rewrite)]
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, 1e-5, 1e-5)

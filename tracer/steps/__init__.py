@@ -1,1 +1,1 @@
-"""Steps, which apply meanings to tensors: their record, their graph, and their values."""
+"""Steps, which apply meanings to tensors: their records, their graph, and their values."""

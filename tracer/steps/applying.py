@@ -1,4 +1,4 @@
-"""Applies meanings, and keeps track of why values are unknown."""
+"""Applies a meaning to tensors during a trace, and records why the results' values are unknown."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _MOST_READ = dict.fromkeys(FLOATS, 16) | dict.fromkeys((*INTEGERS, "bool"), MOST
 
 
 def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
-    """Makes one step at the scope's current site."""
+    """Makes a step of the op that is being traced, and infers the facts of its results."""
     step = scope.step = Step(meaning, operands, scope.visit)
     knowledge = scope.knowledge
     facts, origin = [], None
@@ -52,7 +52,7 @@ def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
             raise
         made = Fact(facts[0].dtype, None, None, lost.cause)
     results = (made,) if isinstance(made, Fact) else made
-    if knowledge.version != version:  # a later axis may have settled an earlier one
+    if knowledge.version != version:  # a later axis may have fixed the size of an earlier one
         results = [knowledge.refresh(fact) for fact in results]
     if meaning.moves and results and results[0].contents is None:
         results = _with_moved_contents(meaning, facts, results)
@@ -71,7 +71,7 @@ def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
 
 
 def _require_positions_in_table(scope: TraceScope, axis: int, table: Fact, indices: Ref) -> None:
-    """No fact says that indices count upward; the steps that made them do."""
+    """Requires a table to be long enough for indices that come from a Range."""
     if (end := end_of_range(indices)) is not None:
         shape = scope.shape(table)
         axis %= len(shape)
@@ -95,7 +95,7 @@ def end_of_range(indices: Ref) -> Dim | None:
 
 
 def literal(fact: Fact) -> Ref:
-    """A tensor that no step makes: numbers, or formulas in sizes."""
+    """A tensor that no step makes. Its elements are numbers, or formulas in the sizes."""
     if fact.is_concrete:
         return Ref(fact)
     causes = [dims.unknown_cause(one) for one in fact.contents or () if isinstance(one, Expr)]
@@ -118,13 +118,17 @@ def constant_ref(constant: Constant, site: object = None) -> Ref:
 
 
 def _outranks(one: Cause, other: Cause) -> bool:
-    """Values that depend on data are unknown whatever else is lost, so data is the reason."""
+    """Whether one cause explains unknown values better than another.
+
+    Data is the best explanation.
+    """
     return other.kind is CauseKind.UNTRACKED or (one.named and not other.named)
 
 
 def _with_moved_contents(
     meaning: Meaning, operands: Sequence[Fact], results: Sequence[Fact]
 ) -> Sequence[Fact]:
+    """Carries known elements through a step that only moves them, if that is worth NumPy."""
     carried = operands if meaning.moves < 0 else operands[:1]
     is_worth_numpy = any(fact.contents and fact.dtype not in FLOATS for fact in carried) or all(
         fact.contents for fact in operands

@@ -1,6 +1,6 @@
-"""Makes the step graph of a trace. Every tensor but an input or a constant gets a step.
+"""Builds the step graph of a trace. Every tensor but an input or a constant gets a step.
 
-A call needs no work here: its body was traced on the caller's own tensors.
+A call needs no work here, since its body was traced on the caller's own tensors.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from tracer.meanings.creation import Sizes
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.graph import StepGraph, all_read, in_order
 from tracer.steps.record import Ref, Step, TracedBody, Visit
-from tracer.steps.state import threaded
+from tracer.steps.state import with_state_linked
 from tracer.steps.tables import table_reads
 
 _OPAQUE = Opaque()
@@ -29,20 +29,26 @@ def step_graph(main: TracedBody) -> StepGraph:
         steps = in_order([*steps, *formulas], builder.step_of)
     if reads := builder.table_steps(steps):
         steps = in_order([reads.get(step, step) for step in steps], builder.step_of)
-    steps, state, effects = threaded(steps, main)
+    steps, state, effects = with_state_linked(steps, main)
     return StepGraph(main, main.inputs, main.outputs, state, effects, steps)
 
 
 class _StepGraphBuilder:
+    """Supplies the steps that a trace lacks: for ops without a rule, and for formulas in sizes."""
+
     def __init__(self, main: TracedBody) -> None:
         self._inputs = dict.fromkeys(main.inputs)
         self._made: dict[Ref, Step] = {}  # where that is not the step that the trace has
-        self._formulas: list[Ref] = []  # results of native ops that a rule wrote down
+        self._formulas: list[Ref] = []  # results whose elements a rule gave directly, with no step
 
     def step_of(self, ref: Ref) -> Step | None:
         return self._made.get(ref) or ref.step
 
     def goals(self, body: TracedBody) -> Iterator[Ref | Step]:
+        """Every step and result in a body, in running order.
+
+        An op without a rule gets an opaque step.
+        """
         for visit in body.visits:
             for inner in visit.bodies:
                 yield from self.goals(inner)
@@ -58,6 +64,7 @@ class _StepGraphBuilder:
             yield from made
 
     def _is_unmade(self, ref: Ref) -> bool:
+        """Whether a tensor depends on the inputs, and has no step yet."""
         return bool(ref.origin) and not (self.step_of(ref) or ref.constant or ref in self._inputs)
 
     def _note(self, step: Step) -> Step:
@@ -65,7 +72,7 @@ class _StepGraphBuilder:
         return step
 
     def _with_bodies(self, step: Step) -> Step:
-        """A step without values may depend on what a body gives, as a sort on its comparator."""
+        """Adds the results of an op's bodies to its operands: a sort needs its comparator."""
         if not isinstance(step.meaning, ShapeOnly | Stated) or step.meaning.has_values:
             return step
         given = [ref for body in step.site.bodies for ref in body.outputs]
@@ -77,7 +84,10 @@ class _StepGraphBuilder:
         return {old: self._note(new) for old, new in table_reads(steps).items()}
 
     def formula_steps(self, steps: list[Step]) -> list[Step]:
-        """A step for each formula that a rule wrote down, on the tensors that fix its symbols."""
+        """A step for each formula that a rule gave directly.
+
+        It reads the tensors that have its symbols.
+        """
         sources: dict[str, tuple[Ref, int, bool]] = {}
         for ref in self._inputs:
             _add_sources(ref, sources)
@@ -107,7 +117,7 @@ def _step_within(ref: Ref, outer: Visit) -> Step | None:
 
 
 def _is_formula(ref: Ref, visit: Visit) -> bool:
-    """Whether a result holds sizes that were there before its op, and no new unknowns."""
+    """Whether a result holds only sizes that were known before its op."""
     symbols = [one for dim in _held_dims(ref.fact) for one in dims.symbols(dim)]
     return bool(symbols) and all(one.cause.site is not visit for one in symbols)
 
@@ -119,7 +129,7 @@ def _held_dims(fact: Fact) -> Iterator[dims.Dim]:
 def _add_sources(
     ref: Ref, sources: dict[str, tuple[Ref, int, bool]], earlier: Sequence[Ref] = ()
 ) -> None:
-    """Notes the symbols that are whole dims or elements of a tensor, unless they are older."""
+    """Notes each symbol that is a whole dim or element of a tensor, and of no earlier one."""
     fact = ref.fact
     shape = (fact.held.length,) if isinstance(fact.held, Items) else fact.shape or ()
     for is_held, sizes in enumerate((shape, fact.contents or ())):

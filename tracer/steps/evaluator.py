@@ -1,7 +1,7 @@
-"""The one evaluator: the values of tensors, with NumPy, worked out when they are asked for.
+"""The one evaluator. It computes the values of tensors with NumPy, on demand.
 
-It folds constants during a trace, runs a whole step graph, and serves the diff's probes. Each of
-those says what the leaves are; the order of steps, branches and loops are followed here.
+It folds constants during a trace, runs whole step graphs, and evaluates the diff's probes. Each of
+those uses says what the leaves are. The order of steps, branches and loops is handled here.
 """
 
 from __future__ import annotations
@@ -39,11 +39,11 @@ def traced_step(ref: Ref) -> Step | None:
 
 
 class Evaluator:
-    """`budget` limits the work, in elements made and multiply-accumulates done.
+    """Computes tensors from those that are `given`, and keeps the values.
 
-    Unless it `rounds`, real numbers keep float32's precision whatever their type. A graph needs
-    that once its changes of precision have been removed. `sizes` has a number for each symbol of
-    the inputs, which a graph needs once its shape arithmetic has become formulas.
+    `budget` limits the work, counted in elements and multiply-accumulates. Without `rounds`, real
+    numbers keep float32's precision whatever their type, which a graph needs after the precision
+    pass. `sizes` has a number for each input symbol, which a graph needs after the sizes pass.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Evaluator:
         self._iterations: list[set[Ref]] = []  # for each open loop, what its iteration has made
 
     def is_leaf(self, ref: Ref) -> bool:
-        """Whether a tensor's value is at hand without its step."""
+        """Whether a tensor's value can be read directly, without evaluating its step."""
         return ref.constant is not None or ref.fact.is_concrete
 
     def leaf(self, ref: Ref) -> Held:
@@ -70,13 +70,16 @@ class Evaluator:
         return stored(ref) if self.affords(ref.fact) else None
 
     def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
-        """One step's results; none if they cannot be worked out."""
+        """One step's results. Empty if they cannot be computed."""
         if not self.affords(step.results[0].fact, step):
             return ()
         return computed(step.meaning, [ref.fact for ref in step.results], operands, self.rounds)
 
     def value(self, goal: Ref) -> Held:
-        """None if a step on the way has no values, refuses its operands, or costs too much."""
+        """A tensor's value.
+
+        None if a step on the way has no values, refuses its operands, or costs too much.
+        """
         values, pending = self.values, [goal]
         while pending:
             ref = pending[-1]
@@ -85,7 +88,7 @@ class Evaluator:
             elif self.is_leaf(ref) or (step := self.step_of(ref)) is None:
                 values[ref] = self.leaf(ref)
             elif type(step.meaning) is LoopEnd:
-                self._keep(step, self._looped(step), self._iterations[-1:])
+                self._keep(step, self._run_loop(step), self._iterations[-1:])
             else:
                 needs = self._needs(step)
                 if missing := [one for one in reversed(needs) if one not in values]:
@@ -96,7 +99,10 @@ class Evaluator:
         return values[goal]
 
     def _needs(self, step: Step) -> Sequence[Ref]:
-        """The operands; for a branch its chooser and, once that is known, the arm that it picks."""
+        """The operands that a step needs.
+
+        A branch needs its condition, and then only the arm it picks.
+        """
         meaning = step.meaning
         if type(meaning) is not Choose:
             return step.operands
@@ -118,14 +124,18 @@ class Evaluator:
         return results
 
     def _keep(self, step: Step, results: Sequence[Held], changing: Sequence[set[Ref]]) -> None:
-        """What changes with an iteration is forgotten with it; the rest serves every one."""
+        """Stores results.
+
+        Those that depend on a loop's iteration are dropped when that iteration ends.
+        """
         for place, ref in enumerate(step.results):
             if ref not in self.values:
                 self.values[ref] = results[place] if place < len(results) else None
                 if changing:
                     changing[-1].add(ref)
 
-    def _looped(self, end: Step) -> Sequence[Held]:
+    def _run_loop(self, end: Step) -> Sequence[Held]:
+        """Runs the loop that a step ends, and gives its results."""
         *results, counter, test, limit = end.operands
         start, most = self.step_of(counter), self.value(limit)
         if start is None or most is None:
@@ -165,7 +175,7 @@ class Evaluator:
 def computed(
     meaning: Meaning, results: Sequence[Fact], operands: Sequence[Held], rounds: bool = True
 ) -> list[Held]:
-    """The results of one meaning; none if it has no values, or would refuse these operands."""
+    """The results of one meaning. Empty if it has no values, or refuses these operands."""
     if not meaning.has_values:
         return []
     is_traced = results[0].size is not None or results[0].held is not None
@@ -180,7 +190,7 @@ def computed(
             values = [*map(_typed, made if isinstance(made, list) else [made], dtypes)]
     except REFUSALS:
         return []
-    # A step whose shape rule has failed goes on with the shape that was meant.
+    # After a shape error the trace goes on with the intended shape, which the value may not have.
     is_checked = first.size is not None and not isinstance(values[0], tuple)
     return [] if is_checked and values[0].shape != first.shape else values
 
@@ -189,8 +199,8 @@ def _typed(value: Held, dtype: str | None) -> Held:
     return value if isinstance(value, tuple) else as_dtype(np.asarray(value), dtype)
 
 
-class Checker(Scope):
-    """Notes only whether a shape rule has refused its operands."""
+class SilentScope(Scope):
+    """A scope that only notes whether a shape rule has reported an error."""
 
     has_failed = False
 
@@ -199,13 +209,13 @@ class Checker(Scope):
 
 
 def _inferred(meaning: Meaning, traced: Fact, operands: Sequence[Held]) -> Fact | None:
-    """A result's fact, where the trace could only name its sizes and the operands now fix them.
+    """Infers a result's shape from actual operands, where the trace had only symbols for it.
 
     None if the operands do not fit.
     """
     if isinstance(meaning, ShapeOnly | Stated) or any(isinstance(one, tuple) for one in operands):
         return traced
-    scope, first = Checker(), traced
+    scope, first = SilentScope(), traced
     with suppress(Unknowable):
         made = meaning.infer(scope, *[fact_of(one, one.dtype.name) for one in operands])
         first = made if isinstance(made, Fact) else made[0]
@@ -213,7 +223,7 @@ def _inferred(meaning: Meaning, traced: Fact, operands: Sequence[Held]) -> Fact 
 
 
 def _widened(value: Held) -> Held:
-    """Runtimes compute a float16 op in float32, and NumPy is much faster at it."""
+    """float16 as float32. Runtimes compute in float32 too, and NumPy is much faster at it."""
     is_half = isinstance(value, np.ndarray) and value.dtype == np.float16
     return value.astype(np.float32) if is_half else value
 

@@ -1,4 +1,4 @@
-"""Values during a trace, for the few shapes that rules on tuples cannot follow."""
+"""Constant folding during a trace, for the few shapes that need NumPy. It is imported only then."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _constant_step(ref: Ref) -> Step | None:
 
 
 def moved(meaning: Meaning, operands: Sequence[Fact], results: Sequence[Fact]) -> Sequence[Fact]:
-    """The results of a pure movement, with the operands' symbolic contents carried along."""
+    """The results of a step that only moves elements, with the operands' contents in them."""
     count = len(operands) if meaning.moves < 0 else meaning.moves
     carried, fixed = operands[:count], operands[count:]
     if not all(fact.is_small for fact in carried) or not all(fact.is_concrete for fact in fixed):

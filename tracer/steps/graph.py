@@ -1,7 +1,7 @@
 """The step graph: a whole model as steps, with its calls inlined and its edges indexed.
 
-`tracer.steps.building` makes one from a trace, and each pass makes another from it. A tensor
-keeps its Ref until a pass replaces it, so it still knows its native value.
+`tracer.steps.building` makes one from a trace, and each pass makes a new one from an old one. A
+tensor keeps its Ref until a pass replaces it, so it still knows its native value.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _User = TypeVar("_User")
 
 
 class State(NamedTuple):
-    """A variable, as an end of the graph."""
+    """A variable. Its value before a run is like an input, and its last value like an output."""
 
     name: str
     initial: Ref | None  # its value before the first run, if the model states one
@@ -41,11 +41,11 @@ class Removal(NamedTuple):
 
     by: str  # the pass
     step: Step
-    stand_in: Ref | None  # what is read for its first result, if anything still is
+    stand_in: Ref | None  # the tensor that has replaced its first result, if any
 
 
 class Rounding(NamedTuple):
-    """A change of precision that a pass took off a tensor."""
+    """A cast or a quantisation that a pass has removed from a tensor."""
 
     dtype: str | None
     site: Visit
@@ -55,13 +55,15 @@ class Rounding(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class StepGraph:
+    """A model's steps in running order. Its *ends* are its inputs, outputs, state and effects."""
+
     main: TracedBody
     inputs: Sequence[Ref]
     outputs: Sequence[Ref]
     state: Sequence[State]
     effects: Sequence[Step]  # those of `steps` that may change state, in running order
     steps: Sequence[Step]  # each after the steps that make its operands
-    # Once constants are folded, their steps are here and not in `steps`. Nothing is computed yet.
+    # After the constants pass, steps on constants are here and not in `steps`. None is run yet.
     folded: Mapping[Ref, Step] | None = None
     replaced: Mapping[Ref, Ref] = field(default_factory=dict)
     merged: Mapping[Step, Sequence[Visit]] = field(default_factory=dict)
@@ -116,7 +118,7 @@ class StepGraph:
         return [visit for visit in reached if visit and visit not in self.calls]
 
     def fixes(self, size: dims.Dim) -> bool:
-        """Whether the sizes of the inputs settle a dim."""
+        """Whether a dim depends only on the sizes of the inputs."""
         return all(symbol in self.symbols for symbol in dims.symbols(size))
 
     def step_of(self, ref: Ref) -> Step | None:
@@ -128,7 +130,10 @@ class StepGraph:
         return self._users.get(ref, ())
 
     def sources(self, ref: Ref) -> Sequence[Ref]:
-        """The operands that a tensor is made from. For a branch or a loop, those that it may be."""
+        """The operands that a tensor is made from.
+
+        For a branch or a loop, those that it may be a copy of.
+        """
         step = self.step_of(ref)
         if step is None or not isinstance(step.meaning, Choose | LoopStart | LoopEnd):
             return step.operands if step else ()
@@ -152,10 +157,13 @@ class StepGraph:
         return self._readers.get(ref, ())
 
     def captures(self, visit: Visit) -> Mapping[Value, Ref]:
-        """The tensors beside an op that it names in inline bodies, also in an arm not taken."""
+        """The outer tensors that an op's inline bodies read by name, even in an arm that is not
+        taken.
+        """
         return self._captures.get(visit, {})
 
     def capturers(self, ref: Ref) -> Sequence[Visit]:
+        """The ops whose inline bodies read a tensor by name."""
         return self._capturers.get(ref, ())
 
     def followers(self, ref: Ref) -> list[Ref]:
@@ -167,13 +175,13 @@ class StepGraph:
         return self.merged.get(step) or (step.site,)
 
     def current(self, ref: Ref) -> Ref:
-        """The tensor that stands for one of the trace, or of an earlier graph."""
+        """What the passes have replaced a tensor by, or else the tensor itself."""
         while ref in self.replaced:
             ref = self.replaced[ref]
         return ref
 
     def root(self, ref: Ref) -> Ref:
-        """The tensor that this one is only a rearrangement of."""
+        """The tensor that this one is only a reshape or a transpose of."""
         while (step := self.maker.get(ref)) and step.is_move and step.operands[0] in self.data:
             ref = step.operands[0]
         return ref
@@ -237,9 +245,10 @@ def is_on_data(step: Step, data: set[Ref]) -> bool:
 
 
 def in_order(goals: Iterable[Ref | Step], step_of: Callable[[Ref], Step | None]) -> list[Step]:
-    """The steps that some tensors or steps need, each after those that make its operands.
+    """The steps that some tensors or steps need, each after the steps that make its operands.
 
-    The order comes from that of the goals and of operands, and not from that of the file's nodes.
+    The order follows from that of the goals and the operands, and not from that of the file's
+    nodes.
     """
     ordered: list[Step] = []
     entered: set[Step] = set()

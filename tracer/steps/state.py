@@ -18,18 +18,18 @@ _HANDLES = ("resource", "state")
 
 @dataclass(slots=True)
 class _VariableState:
-    """One variable, as far as the run has got."""
+    """What is known of one variable, at some point in the running order."""
 
     name: str
     initial: Ref | None = None
     read: Ref | None = None
-    write: Step | None = None  # the last, if the run is sure to make it
+    write: Step | None = None  # the last one, if every run makes it
     is_followed: bool = True
     reads: list[Step] = field(default_factory=list)  # the steps that give its value, as linked
 
     @property
     def fixed(self) -> Ref | None:
-        """Its one value, if that is a constant which no run changes: a weight."""
+        """The variable's value, if it is a constant that no run changes. Then it is a weight."""
         initial = self.initial
         if not self.is_followed or self.write or not (initial and initial.constant):
             return None
@@ -38,27 +38,41 @@ class _VariableState:
         return None if is_cache else initial
 
 
-def threaded(steps: Sequence[Step], main: TracedBody) -> tuple[list[Step], list[State], list[Step]]:
-    """The steps, the variables and the effects. A read of a known value has become a copy."""
-    threader = _Threader(steps, main)
-    linked = [*map(threader.linked, steps)]
-    better = {new: old for new, old, cell in threader.repeated if not cell.is_followed}
+def with_state_linked(
+    steps: Sequence[Step], main: TracedBody
+) -> tuple[list[Step], list[State], list[Step]]:
+    """The steps with their reads linked, the variables, and the steps that have effects.
+
+    A read whose value is known has become a copy of that value.
+    """
+    linker = _StateLinker(steps, main)
+    linked = [*map(linker.linked, steps)]
+    better = {new: old for new, old, variable in linker.repeated if not variable.is_followed}
     state = []
-    for cell in threader.cells.values():
-        if fixed := cell.fixed:
-            better |= {one: Step(_COPY, [fixed], one.site, one.results) for one in cell.reads}
+    for variable in linker.variables.values():
+        if fixed := variable.fixed:
+            better |= {one: Step(_COPY, [fixed], one.site, one.results) for one in variable.reads}
         else:
-            written = cell.write.operands[1] if cell.write else None
-            ends = cell.initial, cell.read, written
-            state.append(State(cell.name, *ends, cell.is_followed, False, cell.reads, cell.write))
+            written = variable.write.operands[1] if variable.write else None
+            ends = variable.initial, variable.read, written
+            state.append(
+                State(
+                    variable.name,
+                    *ends,
+                    variable.is_followed,
+                    False,
+                    variable.reads,
+                    variable.write,
+                )
+            )
     linked = [better.get(step, step) for step in linked] if better else linked
     for buffer, effects in _buffers(main):
         state.append(buffer)
         linked += [step for step in effects if type(step.meaning) is WriteState]
-        threader.effects.update(dict.fromkeys(effects))
+        linker.effects.update(dict.fromkeys(effects))
     if main.graph.buffers:  # a writer's step is not there if its rule failed
-        return linked, state, [step for step in linked if step in threader.effects]
-    return linked, state, list(threader.effects)
+        return linked, state, [step for step in linked if step in linker.effects]
+    return linked, state, list(linker.effects)
 
 
 def _buffers(main: TracedBody) -> Iterator[tuple[State, list[Step]]]:
@@ -81,11 +95,13 @@ def _buffers(main: TracedBody) -> Iterator[tuple[State, list[Step]]]:
         yield state._replace(writer=effects[0] if written else None), effects
 
 
-class _Threader:
+class _StateLinker:
+    """Goes through the steps in running order, and tracks the last write to each variable."""
+
     def __init__(self, steps: Sequence[Step], main: TracedBody) -> None:
-        self.cells: dict[str | Ref, _VariableState] = {}
+        self.variables: dict[str | Ref, _VariableState] = {}
         self.effects: dict[Step, None] = {}
-        # Linked reads in a branch or a loop, where a later write may come first after all.
+        # Reads inside a branch or a loop. Their links are undone if a write there turns up later.
         self.repeated: list[tuple[Step, Step, _VariableState]] = []
         self._main, self._inputs = main, {*main.inputs}
         self._handles: dict[Ref, _VariableState] = {}
@@ -94,27 +110,27 @@ class _Threader:
     def linked(self, step: Step) -> Step:
         meaning = step.meaning
         if type(meaning) is Variable:
-            cell = self.cells.setdefault(meaning.name, _VariableState(meaning.name))
-            cell.initial = cell.initial or next(iter(step.operands), None)
-            self._handles[step.results[0]] = cell
+            variable = self.variables.setdefault(meaning.name, _VariableState(meaning.name))
+            variable.initial = variable.initial or next(iter(step.operands), None)
+            self._handles[step.results[0]] = variable
             if meaning.handle.dtype not in _HANDLES:
-                cell.read = cell.read or step.results[0]
-                cell.reads.append(step)
+                variable.read = variable.read or step.results[0]
+                variable.reads.append(step)
         elif type(meaning) is ReadState:
             return self._read(step, meaning.at_start)
         elif type(meaning) is WriteState:
             self._write(step)
         elif handles := [ref for ref in step.operands if self._is_handle(ref)]:
-            self._hand_on(step, handles)
+            self._pass_handles(step, handles)
             return self._with_current_values(step)
         return step
 
     def _with_current_values(self, step: Step) -> Step:
-        """A handle that is a tensor too has what was last written to it."""
+        """Where a variable is itself an operand, reads the value that was last written to it."""
         operands = []
         for ref in step.operands:
-            cell = None if ref.fact.dtype in _HANDLES else self._handles.get(ref)
-            operands.append(cell.write.operands[1] if cell and cell.write else ref)
+            variable = None if ref.fact.dtype in _HANDLES else self._handles.get(ref)
+            operands.append(variable.write.operands[1] if variable and variable.write else ref)
         is_same = operands == list(step.operands)
         if is_same or not step.meaning.has_values:
             return step
@@ -129,67 +145,70 @@ class _Threader:
     def _is_handle(self, ref: Ref) -> bool:
         return ref in self._handles or ref.fact.dtype in _HANDLES
 
-    def _cell(self, handle: Ref) -> _VariableState | None:
+    def _variable(self, handle: Ref) -> _VariableState | None:
         if handle not in self._handles and handle in self._inputs:
             name = handle.native.name or handle.native.id
-            self._handles[handle] = self.cells[handle] = _VariableState(name)
+            self._handles[handle] = self.variables[handle] = _VariableState(name)
         return self._handles.get(handle)
 
     def _read(self, step: Step, at_start: bool) -> Step:
-        cell = self._cell(step.operands[0])
-        if cell is None or not (cell.is_followed or at_start):
+        variable = self._variable(step.operands[0])
+        if variable is None or not (variable.is_followed or at_start):
             return step
-        cell.initial = cell.initial or next(iter(step.operands[1:]), None)
-        is_sure = _is_sure(step.site, self._main)
+        variable.initial = variable.initial or next(iter(step.operands[1:]), None)
+        runs_once = _runs_once(step.site, self._main)
         if self._initializes(step):
-            known, is_sure = cell.initial, False
+            known, runs_once = variable.initial, False
         else:
-            known = cell.write.operands[1] if cell.write and not at_start else cell.read
+            known = variable.write.operands[1] if variable.write and not at_start else variable.read
         if known is None:
-            cell.read = step.results[0] if is_sure else cell.read
-            cell.reads.append(step)
+            variable.read = step.results[0] if runs_once else variable.read
+            variable.reads.append(step)
             return step
         copy = Step(_COPY, [known], step.site, step.results)
-        if not is_sure:
-            self.repeated.append((copy, step, cell))
+        if not runs_once:
+            self.repeated.append((copy, step, variable))
         return copy
 
     def _write(self, step: Step) -> None:
-        cell = self._cell(step.operands[0])
+        variable = self._variable(step.operands[0])
         if self._is_on_request(step):
-            if cell and self._initializes(step):
-                cell.initial = step.operands[1]
+            if variable and self._initializes(step):
+                variable.initial = step.operands[1]
             return
         self.effects[step] = None
-        if cell is None:  # it may be any variable
-            for one in self.cells.values():
+        if variable is None:  # it may be any variable
+            for one in self.variables.values():
                 one.write, one.is_followed = None, False
         elif self._initializes(step):
-            cell.initial = step.operands[1]
-        elif cell.is_followed and _is_sure(step.site, self._main):
-            if cell.write:
-                del self.effects[cell.write]
-            cell.write = step
+            variable.initial = step.operands[1]
+        elif variable.is_followed and _runs_once(step.site, self._main):
+            if variable.write:
+                del self.effects[variable.write]
+            variable.write = step
         else:
-            cell.write, cell.is_followed = None, False
+            variable.write, variable.is_followed = None, False
 
-    def _hand_on(self, step: Step, handles: Sequence[Ref]) -> None:
-        """A step that is given a handle passes it on, or may do anything to its variable."""
+    def _pass_handles(self, step: Step, handles: Sequence[Ref]) -> None:
+        """Follows a handle through a copy.
+
+        Any other step without values may change the variable.
+        """
         meaning = step.meaning
         if isinstance(meaning, Copy | LoopStart):
             for old, new in zip(step.operands[::-1], step.results[::-1]):
-                if self._is_handle(old) and (cell := self._cell(old)):
-                    self._handles[new] = cell
+                if self._is_handle(old) and (variable := self._variable(old)):
+                    self._handles[new] = variable
         elif not meaning.has_values and not isinstance(meaning, Control):
-            cells = [*filter(None, map(self._cell, handles))]
-            if cells and self._is_on_request(step):
+            variables = [*filter(None, map(self._variable, handles))]
+            if variables and self._is_on_request(step):
                 return
             self.effects[step] = None
-            for cell in cells:
-                cell.write, cell.is_followed = None, False
+            for variable in variables:
+                variable.write, variable.is_followed = None, False
 
 
-def _is_sure(visit: Visit, main: TracedBody) -> bool:
+def _runs_once(visit: Visit, main: TracedBody) -> bool:
     """Whether an op runs exactly once in every run of the model."""
     bodies = [main, *[body for outer in visit.lineage[1:] for body in outer.bodies]]
     return all(body.runs == 1 and not body.graph.is_gated for body in bodies)

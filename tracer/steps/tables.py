@@ -1,6 +1,6 @@
-"""Links each read of a table to the constants that fill it.
+"""Links each read of a hash table to the constants that fill it.
 
-A runtime refuses to look into a table that is not filled yet, so the order of ops does not matter.
+A runtime refuses to read a table that is not filled yet, so the order of the ops does not matter.
 """
 
 from __future__ import annotations
@@ -32,7 +32,8 @@ def table_reads(steps: Sequence[Step]) -> dict[Step, Step]:
             filled[names[operands[0]]].append(operands[1:])
         elif type(meaning) is ReadTable:
             reads.append((step, names[operands[0]], meaning.column))
-    # What depends on the data is that of the first run, and of two fillers either may run.
+    # A table is known only if one op fills it, and with constants. Else its contents depend on
+    # which op ran first, or on the first run's data.
     for name, (columns, *others) in filled.items():
         if not others and all(ref.constant or ref.origin is None for ref in columns):
             stored.setdefault(name, columns)

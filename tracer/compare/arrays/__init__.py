@@ -1,1 +1,1 @@
-"""NumPy alone: when two arrays count as equal, and how one is arranged in another."""
+"""When two arrays count as equal, and how one is a rearrangement of another."""

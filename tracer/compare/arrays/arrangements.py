@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, permutations
 from math import prod
@@ -14,36 +14,46 @@ import numpy as np
 from tracer.compare.record import Arrangement
 from tracer.meanings.meaning import Array
 
-Sizes: TypeAlias = tuple[int, ...]
+FixedShape: TypeAlias = tuple[int, ...]
 
 _MOST_AXES = 5  # longer than 1, for which every order is tried
 _SAMPLES = 48
 
 
-def as_is(before: Sizes, after: Sizes) -> Arrangement:
+def as_is(before: FixedShape, after: FixedShape) -> Arrangement:
+    """The arrangement that only reshapes."""
     return Arrangement(before, tuple(range(len(before))), after)
 
 
-def _long(shape: Sizes) -> Sizes:
+def _without_ones(shape: FixedShape) -> FixedShape:
     return tuple([size for size in shape if size != 1])
 
 
-def usual(before: Sizes, after: Sizes) -> list[Arrangement]:
-    """Those that fit of: no change, channels to the end, channels to the front."""
-    rank = len(before)
-    orders = [tuple(range(rank))]
-    for lead in (1, 0) if rank > 1 else ():  # with a batch axis, and without
-        rest = range(lead, rank)
-        orders += [(*range(lead), *rest[1:], lead), (*range(lead), rest[-1], *rest[:-1])]
-    fits = [order for order in orders if _long(tuple([before[i] for i in order])) == _long(after)]
+def usual_orders(axes: Sequence[int]) -> list[tuple[int, ...]]:
+    """Some axes as they are, with the channels moved to the end, and moved to the front."""
+    orders = [tuple(axes)]
+    for lead in (1, 0) if len(axes) > 1 else ():  # with a batch axis, and without
+        head, rest = axes[:lead], axes[lead:]
+        orders += [(*head, *rest[1:], rest[0]), (*head, rest[-1], *rest[:-1])]
+    return orders
+
+
+def usual(before: FixedShape, after: FixedShape) -> list[Arrangement]:
+    """The usual orders of axes that turn one shape into the other."""
+    orders = usual_orders(range(len(before)))
+    fits = [
+        order
+        for order in orders
+        if _without_ones(tuple([before[i] for i in order])) == _without_ones(after)
+    ]
     fits.sort(key=lambda order: tuple([before[axis] for axis in order]) != after)
     return [Arrangement(before, order, after) for order in dict.fromkeys(fits)]
 
 
 @lru_cache(maxsize=512)
-def transposing(before: Sizes, after: Sizes) -> tuple[Arrangement, ...]:
+def transposing(before: FixedShape, after: FixedShape) -> tuple[Arrangement, ...]:
     """The ways to get one shape from the other by ordering axes, the usual ones first."""
-    if sorted(_long(before)) != sorted(_long(after)):
+    if sorted(_without_ones(before)) != sorted(_without_ones(after)):
         return ()
     found = [*usual(before, after), *_reordered(before, after)]
     return _distinct([one for one in found if is_transposing(one)])
@@ -51,17 +61,17 @@ def transposing(before: Sizes, after: Sizes) -> tuple[Arrangement, ...]:
 
 def is_transposing(arrangement: Arrangement) -> bool:
     moved = tuple([arrangement.split[axis] for axis in arrangement.order])
-    return _long(moved) == _long(arrangement.shape)
+    return _without_ones(moved) == _without_ones(arrangement.shape)
 
 
-def _orders(shape: Sizes) -> Iterator[Sizes]:
+def _orders(shape: FixedShape) -> Iterator[FixedShape]:
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     others = [axis for axis, size in enumerate(shape) if size != 1]
     for order in islice(permutations(others), None if len(others) <= _MOST_AXES else 1):
         yield (*ones, *order)
 
 
-def _reordered(before: Sizes, after: Sizes) -> Iterator[Arrangement]:
+def _reordered(before: FixedShape, after: FixedShape) -> Iterator[Arrangement]:
     return (Arrangement(before, order, after) for order in _orders(before))
 
 
@@ -74,8 +84,10 @@ def _distinct(found: list[Arrangement]) -> tuple[Arrangement, ...]:
 
 
 @lru_cache(maxsize=256)
-def _samples(before: Sizes, after: Sizes) -> tuple[tuple[Arrangement, ...], Array, Array]:
-    """Every arrangement that is tried, some places in after, and where each has them in before."""
+def _samples(before: FixedShape, after: FixedShape) -> tuple[tuple[Arrangement, ...], Array, Array]:
+    """The arrangements to try, some flat indices into `after`, and where each has those in
+    `before`.
+    """
     found = [*transposing(before, after), *_reordered(before, after)]
     for order in _orders(after):
         split = tuple([after[axis] for axis in order])
@@ -92,9 +104,9 @@ def _samples(before: Sizes, after: Sizes) -> tuple[tuple[Arrangement, ...], Arra
 
 
 def closest(before: Array, after: Array, most: int = 1) -> list[tuple[float, Arrangement]]:
-    """The arrangements under which two tensors of one size differ least, with how much.
+    """The `most` arrangements under which two tensors of one size differ least, each with its gap.
 
-    That is judged on a sample: 0 is equal, and unrelated tensors are near 1.
+    The gap is measured on a sample. It is 0 for equal tensors, and near 1 for unrelated ones.
     """
     if not before.size:
         return [(0, as_is(before.shape, after.shape))]

@@ -16,7 +16,7 @@ def spread(size: int, most: int) -> Array:
 
 
 def typical(array: Array) -> float:
-    """The size of an ordinary element. Masks and dead units do not sway it."""
+    """The magnitude of a typical element. Zeros and the huge numbers of masks are left out."""
     flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # `flat` is slow
     some = abs(flat[spread(array.size, 509)] * np.ones(1))
     some = np.sort(some[(some > 0) & (some < NO_LIMIT)])
@@ -24,7 +24,7 @@ def typical(array: Array) -> float:
 
 
 def excess_of(ours: Array, theirs: Array, tolerance: float, skips_overflow: bool = False) -> Any:
-    """How far each element is beyond the tolerance; None if none is."""
+    """How far each element is off beyond the tolerance. None if no element is."""
     if np.array_equal(ours, theirs):
         return None
     if ours.dtype.kind not in "fc" and theirs.dtype.kind not in "fc":

@@ -1,1 +1,1 @@
-"""What stands for what in the other model: inputs, sizes, identical ops and layers."""
+"""Finds what corresponds in the two models: their inputs, their sizes and their layers."""

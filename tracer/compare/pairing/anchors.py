@@ -1,13 +1,14 @@
-"""Pairs the ops that are never evaluated: layers, and ops whose values we do not model.
+"""Pairs the *anchors* of two models: layers, and *opaque* ops, whose values cannot be computed.
 
-The ladder is: the proof, then weights that are alike and unique, then the same place in the
-graph. Attributes are in no key, so that a wrong stride is a changed op and not two unpaired ones.
+A test never evaluates an anchor. Anchors are paired by the proof first, then by weights that match
+only each other, and last by their place in the graph. Attributes play no part, so a wrong stride
+shows as one changed op and not as two ops without partners.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -38,17 +39,22 @@ _LOOKUPS = Gather | GatherElements | GatherND | GatherSlabs
 class Anchors:
     """The anchors of one model."""
 
-    def __init__(self, flow: DataFlow, settled: Container[Step], is_in_form: bool = False) -> None:
-        """The `settled` ops are accounted for, and need no partner. For forms, see proof.forms."""
+    def __init__(
+        self, flow: DataFlow, proved_ops: Container[Step], assumes_mask: bool = False
+    ) -> None:
+        """The `proved_ops` ops are proved, and need no partner.
+
+        With `assumes_mask`, the probes meet a fused attention's assumption about its mask.
+        """
         self.flow = flow
-        ops = [op for op in flow.ops if not (is_in_form and _is_about_positions(flow, op))]
+        ops = [op for op in flow.ops if not (assumes_mask and _needs_valid_positions(flow, op))]
         self.layers = {op: layer for op in ops if (layer := layer_of(flow, op))}
         self.opaque = {op for op in ops if op not in self.layers and _is_opaque(flow, op)}
         self.ops = [op for op in flow.ops if op in self.layers or op in self.opaque]
-        self.open = [op for op in self.ops if op not in settled]
+        self.open = [op for op in self.ops if op not in proved_ops]
 
     def family(self, op: Step) -> Hashable:
-        """Only anchors of one family can be a pair."""
+        """A key that two anchors must share to be a pair: a layer's size, or an op's kind."""
         if layer := self.layers.get(op):
             return layer.kind == "table", layer.rows, layer.columns
         node, meaning = op.site.node, op.meaning
@@ -62,7 +68,9 @@ class Anchors:
 
     @cached_property
     def samples(self) -> dict[Step, Array]:
-        """A few rows and columns of each layer that has its weights, as unit vectors."""
+        """A few rows and columns of each unproved layer's weights, with each row scaled to length
+        1.
+        """
         found = {}
         for op in self.open:
             if (layer := self.layers.get(op)) and layer.glimpse.array is not None:
@@ -70,9 +78,15 @@ class Anchors:
                 found[op] = unit(some).astype(np.float32)
         return found
 
+    def likeness(self, ops: Sequence[Step], other: Anchors, others: Sequence[Step]) -> Array:
+        """A matrix of the median |cosine| between the rows of a layer of each model."""
+        left = np.stack([self.samples[op] for op in ops], 1)
+        right = np.stack([other.samples[op] for op in others], 2)
+        return np.asarray(np.median(abs(left @ right), 0))
 
-def _is_about_positions(flow: DataFlow, op: Step) -> bool:
-    """A write to a cache or a look-up of angles: probes of the right form can run through it."""
+
+def _needs_valid_positions(flow: DataFlow, op: Step) -> bool:
+    """Whether an op writes to a cache or looks up rotary angles, which needs valid positions."""
     if op.site in flow.broken or not flow.can_probe(*op.results):
         return False
     steps = [one.meaning for one in op.site.steps]
@@ -81,11 +95,12 @@ def _is_about_positions(flow: DataFlow, op: Step) -> bool:
 
 
 def _is_opaque(flow: DataFlow, op: Step) -> bool:
+    """Whether probes cannot be run through an op, or would not test it well enough."""
     meaning = op.meaning
     if meaning.varies or not meaning.has_values:
         return True
     shaped = flow.reading.shaped
-    if _suppresses(meaning) or (shaped and any(ref in shaped for ref in op.results)):
+    if _is_suppression(meaning) or (shaped and any(ref in shaped for ref in op.results)):
         return True
     results = () if isinstance(meaning, WholeSelection) else op.results
     tensors = [*[ref for ref in op.operands if ref in flow.data], *results]
@@ -93,12 +108,12 @@ def _is_opaque(flow: DataFlow, op: Step) -> bool:
         return True
     if isinstance(meaning, WriteCache) and len(op.operands) > 3:
         return True  # a probe of a mask would not give it the length that the cache has
-    # A probe would reach only some of a constant that data indexes.
+    # Where data indexes a constant, a probe would reach only some of its elements.
     return isinstance(meaning, _LOOKUPS) and op.operands[0] not in flow.data
 
 
-def _suppresses(meaning: Meaning) -> bool:
-    """A probe seldom has boxes whose overlap tells two thresholds apart."""
+def _is_suppression(meaning: Meaning) -> bool:
+    """Whether it is a non-maximum suppression. Random boxes seldom show a wrong threshold."""
     is_named = isinstance(meaning, ShapeOnly) and meaning.name == "CombinedNonMaxSuppression"
     return is_named or isinstance(meaning, (NonMaxSuppression, DetectionPostProcess))
 
@@ -110,7 +125,7 @@ def paired(
     inputs: Mapping[Ref, Ref],
     keys: Keys,
 ) -> dict[Step, Step]:
-    """Before's anchor for each of after's that has one. `inputs` is in the same direction."""
+    """Maps AFTER's anchors to their partners in BEFORE. `proved` and `inputs` map the same way."""
     pairs = {op: proved[op] for op in after.ops if op in proved}
     taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
@@ -129,7 +144,7 @@ def _pair_by_place(
     taken = set(pairs.values())
     ours, theirs = _families(before, taken), _families(after, set(pairs))
     places, waiting = _AnchorPlaces(before, taken), {op for ops in theirs.values() for op in ops}
-    feeds = {ref: places.feeds[twin] for ref, twin in inputs.items()}
+    feeds = {ref: places.feeds[counterpart] for ref, counterpart in inputs.items()}
     for op in after.flow.ops:
         feed = 0
         for ref in op.operands:
@@ -161,13 +176,12 @@ def _families(anchors: Anchors, taken: set[Step]) -> defaultdict[Hashable, dict[
 def _by_weights(
     before: Anchors, ours: list[Step], after: Anchors, theirs: list[Step]
 ) -> Iterator[tuple[Step, Step]]:
+    """The pairs of layers whose weights are like each other's and like no third layer's."""
     ours = [op for op in ours if op in before.samples]
     theirs = [op for op in theirs if op in after.samples]
     if not 0 < len(ours) * len(theirs) <= _MOST_SCORES or before.layers[ours[0]].columns < 4:
         return
-    left = np.stack([after.samples[op] for op in theirs], 1)
-    right = np.stack([before.samples[op] for op in ours], 2)
-    scores = np.median(abs(left @ right), 0)
+    scores = after.likeness(theirs, before, ours)
     for row, column in enumerate(scores.argmax(1)):
         near = scores[row, column] - _MARGIN
         is_alone = (scores[row] > near).sum() == (scores[:, column] > near).sum() == 1
@@ -178,7 +192,7 @@ def _by_weights(
 def _rank(
     before: Anchors, other: Step, after: Anchors, op: Step, is_in_place: bool, keys: Keys
 ) -> tuple[float, ...]:
-    """How well two anchors go together. They do not at all if the first number is 0."""
+    """A sort key for how well two anchors match. If its first number is 0, they do not match."""
     is_named = other.site.node.name == op.site.node.name and not op.site.node.name.isdecimal()
     if op in after.opaque:
         is_equal = keys.whole(before.flow, other) == keys.whole(after.flow, op)
@@ -194,12 +208,13 @@ def _rank(
 
 
 def _is_shuffle(ours: Layer, theirs: Layer) -> bool:
+    """Whether two layers may hold the same weights in another order: their squares sum alike."""
     powers = [layer.power().sum() for layer in (ours, theirs)]
     return bool(abs(powers[0] - powers[1]) <= 1e-4 * powers[0])
 
 
 class _AnchorPlaces:
-    """Where before's anchors are: the paired anchors and the inputs that feed each, as bits."""
+    """Where BEFORE's anchors are in the graph: which inputs and anchors feed each, as a bit set."""
 
     def __init__(self, anchors: Anchors, taken: set[Step]) -> None:
         self._ops, self._taken = anchors.ops, taken
@@ -216,7 +231,7 @@ class _AnchorPlaces:
             self.feeds.update(dict.fromkeys(op.results, self.bits.get(op, feed)))
 
     def feed(self, op: Step) -> int:
-        """It looks through a few anchors that have no partner."""
+        """The inputs and paired anchors that feed an op. It looks past a few unpaired anchors."""
         found, rest, budget = 0, self._nearest[op], 8
         while rest:
             place = rest.bit_length() - 1

@@ -1,8 +1,8 @@
-"""Inputs and outputs that hold codes.
+"""Inputs and outputs that hold quantised integers (*codes*), and the real numbers that they mean.
 
-A tensor that carries its scale, as TFLite's do, is held as the real numbers that it stands for. A
-plain integer tensor is held as it is, and an op beside it states its scale. Where one of each is
-paired, their values have to be converted.
+The diff holds a tensor that carries its own scale, as TFLite's do, as real numbers. It holds a
+plain integer tensor as integers, and an op next to it states the scale. Where one of each kind is
+paired, the values have to be converted.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from tracer.steps.record import Ref, Step
 
 
 class PortCoding(NamedTuple):
+    """The quantisation of an input or an output: real = (code - zero) * scale."""
+
     dtype: str
     scale: float
     zero: int
@@ -36,16 +38,17 @@ class PortCoding(NamedTuple):
         return np.asarray((codes - np.float32(self.zero)) * np.float32(self.scale))
 
     def codes(self, reals: Array) -> Array:
-        """They are not rounded, since no probe is."""
+        """The codes for some real numbers. They are not rounded, since probes never are."""
         return np.asarray(reals / np.float32(self.scale) + np.float32(self.zero))
 
 
 def conversions(
     flows: Sequence[DataFlow], port: PortPair
 ) -> tuple[PortCoding | None, PortCoding | None]:
-    """For a side that holds codes where the other holds real numbers, what the codes mean.
+    """The coding of a side that holds codes where the other holds real numbers; else None.
 
-    A caller gives both models the same bytes if their types are the same.
+    If both sides have the same integer type, a caller gives them the same bytes. So the coding that
+    one of them carries then holds for both.
     """
     for side, (own, other) in enumerate(((port.before, port.after), (port.after, port.before))):
         if own is None or other is None or own.fact.dtype not in NARROW or own_coding(own):
@@ -61,7 +64,7 @@ def conversions(
 def codings(
     flows: Sequence[DataFlow], port: PortPair
 ) -> tuple[PortCoding | None, PortCoding | None]:
-    """What each side's codes mean, however it says so."""
+    """The coding of each side, whether its tensor carries it or an op states it."""
     before, after = conversions(flows, port)
     return before or _carried(port.before), after or _carried(port.after)
 
@@ -74,7 +77,7 @@ def _carried(ref: Ref | None) -> PortCoding | None:
 
 
 def _stated(flow: DataFlow, ref: Ref) -> PortCoding | None:
-    """By the step that quantises an output, or by all those that dequantise an input."""
+    """The coding of the step that quantises an output, or of all steps that dequantise an input."""
     root = flow.root(flow.graph.current(ref))
     if maker := flow.maker.get(root):
         steps = [maker] if type(maker.meaning) is Quantize else []

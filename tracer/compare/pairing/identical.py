@@ -1,4 +1,4 @@
-"""Hashable forms of meanings and constants, so that equal ones in the two models can meet."""
+"""Hashable keys for steps and constants. Equal ones have equal keys, in either model."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ from tracer.steps.passes.attention import PlainAttention
 from tracer.steps.record import Ref, Step, Visit
 
 _ATOMS = frozenset({int, str, bool, bytes, type(None)})
-# Meanings that hold facts and no settings. For state and control flow, the operands say the rest.
+# State and control flow: these meanings have no settings, so their operands decide the results.
 _BY_OPERANDS = Control | Variable | ReadState | WriteState | Initialize | Table | FillTable
-# What readers add to say which operand is which. Other names with a `_` are a framework's notes.
+# Readers add these attributes to name operands. Others that start with `_` affect no value.
 _OPERAND_NAMES = frozenset({"_operands", "_parameters", "_weights", "_outs"})
 _WITH_NOTES = PlainAttention | RotaryByTable  # some of their fields do not change their values
 STATED = Stated | Opaque | _BY_OPERANDS
@@ -39,18 +39,19 @@ def stated_kind(meaning: Meaning) -> str:
 
 
 class Keys:
-    """Hashable forms of ops and constants. Equal ones, in either model, have equal keys."""
+    """Makes keys for steps together with their constants. Use one instance for both models."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._constants: dict[Ref, int] = {}
 
     def whole(self, flow: DataFlow, op: Step) -> Hashable:
-        """All that decides an op's results, other than its data."""
+        """Everything that decides a step's results, except its operands that are data."""
         constants = [self.constant(flow, ref) for ref in op.operands if ref not in flow.data]
         return meaning_key(flow.trace, op), len(op.results), *constants
 
     def constant(self, flow: DataFlow, goal: Ref) -> int:
+        """A number that is the same for constants which equal steps make from equal bytes."""
         known = self._constants
 
         def step_of(ref: Ref) -> Step | None:
@@ -75,7 +76,7 @@ class Keys:
 
 
 def meaning_key(trace: Trace, op: Step) -> Hashable:
-    """All that decides an op's results, other than its operands."""
+    """Everything that decides a step's results, except its operands."""
     meaning, visit, node = op.meaning, op.site, op.site.node
     if isinstance(meaning, _WITH_NOTES):
         return plain(meaning.essence()), unread(visit)
@@ -85,7 +86,7 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
     if not isinstance(meaning, STATED):
         return plain(meaning), unread(visit)
     shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
-    # No probe of a counter is sure to tell two limits apart.
+    # The trip count is part of the key, since a probe may not tell two counts apart.
     runs = plain([body.runs for body in visit.bodies])
     if isinstance(meaning, Choose):
         return stated_kind(meaning), shapes, tuple(meaning.picks), unread(visit)
@@ -102,12 +103,12 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
 
 
 def without_bodies(model: Model, attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """A function's name says nothing of what it computes."""
+    """Attributes with their subgraphs and function names left out. Bodies are compared apart."""
     return {name: None if _bodies_in(model, one) else one for name, one in attributes.items()}
 
 
 def _node_key(model: Model, node: Node) -> Hashable:
-    """A native op as the file states it, but for its operands and its bodies."""
+    """A native op as the file states it, without its operands and its bodies."""
     stated = without_bodies(model, node.attributes)
     attributes = {k: one for k, one in stated.items() if k[:1] != "_" or k in _OPERAND_NAMES}
     left_out = [
@@ -128,7 +129,7 @@ def _bodies_in(model: Model, attribute: Any) -> list[Graph]:
 
 
 def _untraced(trace: Trace, visit: Visit) -> Hashable:
-    """The bodies that the trace did not enter. The others are compared through the operands."""
+    """A key for the bodies that the trace did not enter. The other bodies have become steps."""
     model, entered = trace.model, {body.graph for body in visit.bodies}
     listed = [_bodies_in(model, value) for _, value in sorted(visit.node.attributes.items())]
     graphs = [graph for some in listed for graph in some if graph not in entered]
@@ -158,11 +159,12 @@ def _untraced(trace: Trace, visit: Visit) -> Hashable:
 
 
 def unread(visit: Visit) -> Hashable:
-    """The attributes of an op that may matter, and that no step reflects."""
+    """A key for the attributes of an op that no rule has read, and that may affect its values."""
     return visit.unread and plain({name: visit.node.attributes[name] for name in visit.unread})
 
 
 def plain(value: Any) -> Hashable:
+    """A hashable copy of a meaning, a constant or any of their fields. Floats become float32."""
     kind = type(value)
     if kind in _ATOMS:
         return value  # type: ignore[no-any-return]
@@ -180,7 +182,7 @@ def plain(value: Any) -> Hashable:
             payload = hashlib.sha1(payload, usedforsecurity=False).digest()
         return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
     if isinstance(value, dims.Expr):
-        # The inputs' symbols are shared. What any other stands for is among the op's operands.
+        # Both models share the inputs' symbols. Any other symbol is decided by the operands.
         own = dict.fromkeys(
             one for one in dims.symbols(value) if one.cause.kind is not CauseKind.INPUT
         )

@@ -1,4 +1,4 @@
-"""A layer against one that was fused from it and others, as queries, keys and values are."""
+"""Compares a layer with a part of a fused layer, such as the queries in a packed QKV projection."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MOST_PAIRS = 16
 
 
 def part_relation(before: Layer, after: Layer) -> WeightRelation | None:
-    """Of the narrower layer's rows and a run of the wider one's, if any run is like them."""
+    """How the narrower layer's rows relate to a range of the wider one's. None if to none."""
     narrow, wide = sorted((before, after), key=lambda layer: layer.rows)
     if narrow.rows == wide.rows or not narrow.columns == wide.columns >= _FEWEST_COLUMNS:
         return None
@@ -40,7 +40,10 @@ def part_relation(before: Layer, after: Layer) -> WeightRelation | None:
 def misfit_part(
     ours: Sequence[Layer], theirs: Sequence[Layer]
 ) -> tuple[Layer, Layer, WeightRelation] | None:
-    """A part that differs in a few rows. One that differs in all may have taken in a norm."""
+    """Finds a part of a fused layer that differs in only a few rows, which is a fault.
+
+    A part that differs in all rows is let pass, since a norm may have been folded into it.
+    """
     for before, after in islice(product(ours, theirs), _MOST_PAIRS):
         found = part_relation(before, after)
         is_local = found and 0 < 2 * len(found.wrong_rows) < min(before.rows, after.rows)
@@ -52,7 +55,7 @@ def misfit_part(
 def scaled_parts(
     ours: Sequence[Layer], theirs: Sequence[Layer]
 ) -> Iterator[tuple[Layer, Layer, float]]:
-    """The parts whose rows are all larger or smaller in after than rounding explains."""
+    """The parts that AFTER has scaled by more than rounding explains, each with its factor."""
     for before, after in islice(product(ours, theirs), _MOST_PAIRS):
         found = part_relation(before, after)
         if found and found.holds and found.scale is not None and found.doubt is not None:
@@ -61,6 +64,7 @@ def scaled_parts(
 
 
 def _from_row(layer: Layer, first: int) -> SlabReader:
+    """Reads a layer's rows from row `first` on."""
     slabs = layer.slabs()
 
     def read(start: int, stop: int) -> Known:

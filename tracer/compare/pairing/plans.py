@@ -1,4 +1,4 @@
-"""Which input of after stands for which of before, and in what layout."""
+"""Decides which input of AFTER stands for which input of BEFORE, and in what layout."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from tracer import dims
 from tracer.compare.pairing import ports
 from tracer.compare.pairing.ports import Axes, Ladder, Pairing, Rung
-from tracer.compare.pairing.usage import Usage
+from tracer.compare.pairing.usage import InputUse
 from tracer.compare.steps.variables import beam_inputs, read_order, variables, with_variables
 from tracer.engine.naming import all_values, spellings
 from tracer.engine.record import Options, Trace
@@ -20,33 +20,35 @@ from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Model
 from tracer.steps.record import Ref
 
-_MOST_GUESSED = 3  # inputs that no layer tells apart, for every order to be tried
+_MOST_GUESSED = 3  # every order is tried for up to this many inputs that nothing tells apart
 
 
 @dataclass(slots=True)
 class PairingPlan:
+    """One way to pair the inputs. An input is given by its index among its model's inputs."""
+
     pairs: list[Pairing]
-    axes: dict[int, Axes]  # by before's place
+    axes: dict[int, Axes]  # by the input's index in BEFORE
 
     def both(self) -> Iterator[tuple[int, int]]:
-        """The places of the inputs that both models have."""
+        """The index in BEFORE and the index in AFTER of each input that both models have."""
         return ((i, j) for i, j, _ in self.pairs if i is not None and j is not None)
 
     @property
     def lone(self) -> tuple[set[int], set[int]]:
-        """The places of the inputs that only before has, and of those that only after has."""
+        """The indices of the inputs that only BEFORE has, and of those that only AFTER has."""
         ours = {i for i, j, _ in self.pairs if i is not None and j is None}
         return ours, {j for i, j, _ in self.pairs if i is None and j is not None}
 
 
 class Interfaces:
-    """Both models as the files and the user state them, before any size is chosen."""
+    """The inputs and outputs of both models, as the files and the user state them."""
 
     def __init__(self, before: Model, after: Model, options: Options) -> None:
-        ours, theirs = _split(before, after, options)
+        ours, theirs = _options_for_each(before, after, options)
         self.traces = with_variables(run(before, ours)), with_variables(run(after, theirs))
         refuse_idle_rules(*[trace.idle_rules() for trace in self.traces])
-        # The places of the inputs that stand for state which the model itself keeps.
+        # The indices of the inputs that were added to stand for the model's variables.
         self.kept = [
             {one.place for one in variables(trace) if not one.state.is_argument}
             for trace in self.traces
@@ -65,15 +67,16 @@ class Interfaces:
         mapping: Mapping[str, str],
         sized: Callable[[PairingPlan], Sequence[Trace]] | None = None,
     ) -> Iterator[PairingPlan]:
-        """The likeliest plan, and then those that the files leave just as possible.
+        """The likeliest plan first, and then the others that the files allow.
 
-        `sized` traces both models at numbers, where their layers can be told by their weights.
+        `sized` traces both models at concrete sizes. That is needed to tell inputs apart by the
+        weights of the layers that they feed.
         """
         pairings = self._pairings(mapping, sized or (lambda _: self.traces))
         first = self._plan(next(pairings))
         yield first
-        if (turned := self._with_state_turned(first)).axes != first.axes:
-            yield turned
+        if (transposed := self._with_state_transposed(first)).axes != first.axes:
+            yield transposed
         seen = {(*first.both(),)}
         for plan in map(self._plan, pairings):
             if (key := (*plan.both(),)) not in seen:
@@ -86,15 +89,18 @@ class Interfaces:
                     yield other
 
     def misfits(self, plan: PairingPlan, i: int, j: int) -> bool:
-        """Whether the files fix an input at shapes that are not one another's."""
-        has_ranks = self._stated(i) is not None and self.inputs[1][j].shape is not None
+        """Whether the files give a pair of inputs fixed sizes that do not fit each other."""
+        has_ranks = self._declared_shape(i) is not None and self.inputs[1][j].shape is not None
         return has_ranks and (0, plan.axes.get(i)) not in self._layouts(i, j)
 
     def _pairings(
         self, mapping: Mapping[str, str], sized: Callable[[PairingPlan], Sequence[Trace]]
     ) -> Iterator[list[Pairing]]:
-        """A variable's name is no part of an interface, so it counts only after its use."""
-        names, shapes = ports.by_names(self.values), self._shape_rungs()
+        """Pairings, the likeliest first.
+
+        A variable's name counts less than its use: no caller sees it.
+        """
+        names, shapes = ports.by_names(self.values), self._shape_rules()
         sure = Ladder(*[range(len(values)) for values in self.values])
         sure.climb(ports.by_mapping(self.values, mapping), *map(self._for_inputs, names))
         aside = [
@@ -107,17 +113,17 @@ class Interfaces:
         sure.climb(*shapes)
         stated = sure.copy()
         stated.climb(*names)
-        pairs = self._lined_up(stated, shapes)
+        pairs = self._paired_by_position(stated, shapes)
         if not all(sure.left) or max(map(len, sure.left)) == 1:
             yield pairs
             return
-        usage = Usage(sized(self._plan(pairs)))
+        usage = InputUse(sized(self._plan(pairs)))
         layers = Rung("use", lambda side, at: filter(None, [usage.layers[side][at]]))
         sure.climb(layers._replace(fits=self._fits))
         used = sure.copy()
         # An input that nothing reads is the last to get a partner, by the order of use.
-        used.line_up(self._with_outline(layers), *shapes, orders=usage.orders)
-        by_use = self._lined_up(used, shapes)
+        used.line_up(self._with_fixed_sizes(layers), *shapes, orders=usage.orders)
+        by_use = self._paired_by_position(used, shapes)
         as_stated = {(i, j): basis for i, j, basis in pairs}
         yield [
             (i, j, as_stated.get((i, j), "use") if basis == "position" else basis)
@@ -126,44 +132,53 @@ class Interfaces:
         yield pairs
         yield from self._other_orders(by_use)
 
-    def _for_inputs(self, rung: Rung) -> Rung:
-        return rung._replace(
-            keys=lambda side, at: () if at in self.kept[side] else rung.keys(side, at)
+    def _for_inputs(self, rule: Rung) -> Rung:
+        """The same rule, but not for variables."""
+        return rule._replace(
+            keys=lambda side, at: () if at in self.kept[side] else rule.keys(side, at)
         )
 
-    def _with_outline(self, rung: Rung) -> Rung:
+    def _with_fixed_sizes(self, rule: Rung) -> Rung:
+        """The same rule, for inputs that also agree in their kind of type and their fixed sizes."""
+
         def keys(side: int, at: int) -> list[Hashable]:
             fact = self.inputs[side][at]
             numbers = sorted(n for n in fact.shape or () if isinstance(n, int) and n > 1)
-            return [(key, fact.dtype in FLOATS, *numbers) for key in rung.keys(side, at)]
+            return [(key, fact.dtype in FLOATS, *numbers) for key in rule.keys(side, at)]
 
-        return rung._replace(keys=keys)
+        return rule._replace(keys=keys)
 
-    def _shape_rungs(self) -> list[Rung]:
-        """Inputs go with inputs and variables with variables, before one goes with the other."""
+    def _shape_rules(self) -> list[Rung]:
+        """Rules by type and shape, strictest first. Pairing an input with a variable comes last."""
 
         def kind(side: int, at: int) -> tuple[Hashable, ...]:
             fact = self.inputs[side][at]
-            return at in self.kept[side], fact.dtype in FLOATS, fact.dtype, ports.outline(fact)
+            return (
+                at in self.kept[side],
+                fact.dtype in FLOATS,
+                fact.dtype,
+                ports.anonymous_shape(fact),
+            )
 
-        def rung(start: int, stop: int) -> Rung:
+        def rule(start: int, stop: int) -> Rung:
             fits = self._fits if stop < 4 else None
             return Rung("shape", lambda side, at: [kind(side, at)[start:stop]], fits)
 
         ours, theirs = (len(values) - len(kept) for values, kept in zip(self.values, self.kept))
         is_mixed = ours != theirs and any(self.kept)
-        alike = [rung(0, 4), rung(0, 2), rung(0, 1)]
-        return [rung(0, 4), rung(1, 4), rung(1, 2), rung(0, 0)] if is_mixed else alike
+        alike = [rule(0, 4), rule(0, 2), rule(0, 1)]
+        return [rule(0, 4), rule(1, 4), rule(1, 2), rule(0, 0)] if is_mixed else alike
 
     def _fits(self, i: int, j: int) -> bool:
         return ports.fits(self.inputs[0][i], self.inputs[1][j])
 
-    def _lined_up(self, ladder: Ladder, shapes: Sequence[Rung]) -> list[Pairing]:
-        """Inputs whose shapes do not fit are pairs too, if that leaves none of their kind over."""
-        ladder.line_up(*shapes, Rung("", lambda side, at: [at in self.kept[side]]))
-        return ladder.pairs()
+    def _paired_by_position(self, pairer: Ladder, shapes: Sequence[Rung]) -> list[Pairing]:
+        """Pairs the rest by position. Shapes need not fit if both models have as many left."""
+        pairer.line_up(*shapes, Rung("", lambda side, at: [at in self.kept[side]]))
+        return pairer.pairs()
 
     def _other_orders(self, pairs: list[Pairing]) -> Iterator[list[Pairing]]:
+        """The other ways to pair a few inputs that were paired only by their position."""
         guessed = {
             i: j for i, j, by in pairs if by == "position" and i is not None and j is not None
         }
@@ -181,19 +196,19 @@ class Interfaces:
                 plan.axes[i] = found[0][1]
         return plan
 
-    def _with_state_turned(self, plan: PairingPlan) -> PairingPlan:
-        """Equal sizes can hide that one model keeps its state transposed."""
+    def _with_state_transposed(self, plan: PairingPlan) -> PairingPlan:
+        """The plan with transposed state, where equal sizes hide that one model keeps it so."""
         axes = dict(plan.axes)
         for i, j in plan.both():
             fitting = [order for misfits, order in self._layouts(i, j) if not misfits]
             if (i in self.kept[0] or j in self.kept[1]) and len(fitting) > 1:
                 ours, theirs = map(read_order, self.traces, (i, j))
-                turned = tuple([old for _, old in sorted(zip(theirs, ours))])
-                axes[i] = turned if ours != theirs and turned in fitting else axes[i]
+                transposed = tuple([old for _, old in sorted(zip(theirs, ours))])
+                axes[i] = transposed if ours != theirs and transposed in fitting else axes[i]
         return PairingPlan(plan.pairs, axes)
 
     def _with_channels_moved(self, plan: PairingPlan, to_last: bool) -> PairingPlan:
-        """Equal sizes can hide that the channels moved."""
+        """The plan with the channels moved to the end or the front, where equal sizes hide that."""
         axes = dict(plan.axes)
         for i, j in plan.both():
             shape = self.inputs[1][j].shape or ()
@@ -205,10 +220,10 @@ class Interfaces:
         return PairingPlan(plan.pairs, axes)
 
     def _layouts(self, i: int, j: int) -> list[tuple[int, Axes]]:
-        return ports.layouts(self._stated(i), self.inputs[1][j].shape)
+        return ports.layouts(self._declared_shape(i), self.inputs[1][j].shape)
 
-    def _stated(self, place: int) -> Shape | None:
-        """Before's shape. A size that the user chose says nothing about the layout."""
+    def _declared_shape(self, place: int) -> Shape | None:
+        """BEFORE's shape of an input, without sizes that the user chose: those show no layout."""
         trace, shape = self.traces[0], self.inputs[0][place].shape
         declared = self.values[0][place].declared
         olds = (declared and declared.shape) or ()
@@ -228,10 +243,11 @@ def _facts(trace: Trace, refs: Sequence[Ref]) -> list[Fact]:
     return [trace.knowledge.refresh(ref.fact) for ref in refs]
 
 
-def _split(before: Model, after: Model, options: Options) -> tuple[Options, Options]:
-    """Sizes are for before. A constant or a result's shape is for whichever model has its name.
+def _options_for_each(before: Model, after: Model, options: Options) -> tuple[Options, Options]:
+    """The options for each model. Input sizes are for BEFORE.
 
-    A name that neither has goes to before, whose trace refuses it.
+    A constant or a result's shape is for whichever model has that name. A name that neither has
+    goes to BEFORE, whose trace reports it.
     """
     given = {*options.constants, *options.shapes}
     ours, theirs = (_known_names(given, model) for model in (before, after))

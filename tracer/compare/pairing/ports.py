@@ -1,4 +1,4 @@
-"""Pairs the two models' inputs, and their outputs."""
+"""Rules for pairing the inputs or the outputs (the *ports*) of two models, and their axes."""
 
 from __future__ import annotations
 
@@ -10,30 +10,32 @@ from itertools import combinations, permutations
 from typing import NamedTuple, TypeAlias
 
 from tracer import dims
+from tracer.compare.arrays.arrangements import usual_orders
 from tracer.engine.naming import by_name, offer, title
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
 
-# Before's place, after's place, and what paired them.
+# A port's index in BEFORE, its index in AFTER, and the name of the rule that paired them.
 Pairing: TypeAlias = tuple[int | None, int | None, str]
-# For each of after's axes, before's; None for one of size 1 that before lacks.
+# For each axis of AFTER, that of BEFORE. None for an axis of size 1 that BEFORE lacks.
 Axes: TypeAlias = tuple[int | None, ...]
 
 ANY = dims.symbol("n", dims.Cause(dims.CauseKind.INPUT))
 _MOST_PERMUTED = 5
-_MOST_TRIED = 1 << 14  # pairs of one key that a rung's test is put to
+_MOST_TRIED = 1 << 14  # the most pairs with one key that a rule tests
 
 
 class Rung(NamedTuple):
-    """A reason to pair two: they share a key, and pass the test if there is one."""
+    """A rule that pairs two ports if they share a key, and pass `fits` if there is such a test."""
 
     basis: str
-    keys: Callable[[int, int], Iterable[Hashable]]  # of a side's place
-    fits: Callable[[int, int], bool] | None = None  # of before's place and after's
+    keys: Callable[[int, int], Iterable[Hashable]]  # given a side and an index
+    fits: Callable[[int, int], bool] | None = None  # given an index in each model
 
 
 def check_mapping(before: Model, after: Model, mapping: Mapping[str, str]) -> None:
+    """Raises InputError unless each `--map` pairs two inputs or two outputs that exist."""
     if not mapping:
         return
     ends = [[model.graph.inputs, model.graph.outputs] for model in (before, after)]
@@ -71,7 +73,7 @@ def by_names(values: Sequence[Sequence[Value]]) -> list[Rung]:
 
 
 class Ladder:
-    """Pairs places of before with places of after, by one rung after another."""
+    """Pairs the ports of two models by applying one rule after another. A port is an index."""
 
     def __init__(self, ours: Iterable[int], theirs: Iterable[int]) -> None:
         self.found: dict[int, tuple[int, str]] = {}
@@ -79,7 +81,7 @@ class Ladder:
         self._aside: list[tuple[int, int]] = []
 
     def set_aside(self, side: int, at: int) -> None:
-        """Keeps a place from the rungs that follow."""
+        """Keeps a port out of all later rules, so that it stays unpaired."""
         del self.left[side][at]
         self._aside.append((side, at))
 
@@ -88,41 +90,44 @@ class Ladder:
         self.left[0].pop(i, None)
         self.left[1].pop(j, None)
 
-    def climb(self, *rungs: Rung) -> None:
-        """Takes the pairs in which neither has a rival."""
-        for rung in rungs:
+    def climb(self, *rules: Rung) -> None:
+        """Applies rules in turn.
+
+        Each takes only the pairs in which neither port has another match.
+        """
+        for rule in rules:
             fitting: dict[tuple[int, int], None] = {}
-            for ours, theirs in self._groups(rung, self.left):
-                if rung.fits is None:  # two of each show that there are rivals
+            for ours, theirs in self._groups(rule, self.left):
+                if rule.fits is None:  # two of each are enough to show that it is ambiguous
                     fitting |= {(i, j): None for i in ours for j in theirs[:2]}
                     fitting |= {(i, j): None for i in ours[:2] for j in theirs}
                 elif len(ours) * len(theirs) <= _MOST_TRIED:
-                    fitting |= {(i, j): None for i in ours for j in theirs if rung.fits(i, j)}
+                    fitting |= {(i, j): None for i in ours for j in theirs if rule.fits(i, j)}
             rows, columns = Counter(i for i, _ in fitting), Counter(j for _, j in fitting)
             for i, j in fitting:
                 if rows[i] == columns[j] == 1:
-                    self.pair(i, j, rung.basis)
+                    self.pair(i, j, rule.basis)
 
-    def line_up(self, *rungs: Rung, orders: Sequence[Sequence[int]] | None = None) -> None:
-        """Takes rivals in turn: by position, or in `orders`.
+    def line_up(self, *rules: Rung, orders: Sequence[Sequence[int]] | None = None) -> None:
+        """Pairs the ports that share a key in order: by position, or as in `orders`.
 
-        Without a test, only those of a key that is as common on both sides.
+        A rule without a test does so only if both models have as many ports with that key.
         """
-        for rung in rungs:
+        for rule in rules:
             waiting = [
                 [at for at in order if at in left]
                 for order, left in zip(orders or self.left, self.left)
             ]
-            for ours, theirs in self._groups(rung, waiting):
+            for ours, theirs in self._groups(rule, waiting):
                 rivals = dict.fromkeys(theirs)
-                for i in ours if rung.fits or len(ours) == len(theirs) else ():
-                    fitting = (j for j in rivals if rung.fits is None or rung.fits(i, j))
+                for i in ours if rule.fits or len(ours) == len(theirs) else ():
+                    fitting = (j for j in rivals if rule.fits is None or rule.fits(i, j))
                     if (j := next(fitting, None)) is not None:
                         del rivals[j]
                         self.pair(i, j, "position")
 
     def pairs(self) -> list[Pairing]:
-        """In before's order, and then after's lone ones."""
+        """The pairs in BEFORE's order, and then the ports that only AFTER has."""
         ours, theirs = (
             sorted([*left, *[at for its, at in self._aside if its == side]])
             for side, left in enumerate(self.left)
@@ -138,22 +143,22 @@ class Ladder:
         return other
 
     @staticmethod
-    def _groups(rung: Rung, places: Sequence[Iterable[int]]) -> list[tuple[list[int], list[int]]]:
+    def _groups(rule: Rung, places: Sequence[Iterable[int]]) -> list[tuple[list[int], list[int]]]:
         groups: dict[Hashable, tuple[list[int], list[int]]] = {}
         for side, some in enumerate(places if all(places) else ()):
             for at in some:
-                for key in rung.keys(side, at):
+                for key in rule.keys(side, at):
                     groups.setdefault(key, ([], []))[side].append(at)
         return [group for group in groups.values() if all(group)]
 
 
-def outline(fact: Fact) -> Shape | None:
-    """A shape with one symbol for all that is no number, since files name those as they like."""
+def anonymous_shape(fact: Fact) -> Shape | None:
+    """A shape with the same symbol for every dynamic size, since each file has its own names."""
     return fact.shape and tuple([size if isinstance(size, int) else ANY for size in fact.shape])
 
 
 def _names(value: Value) -> set[str]:
-    """A tensor's names, less what converters do to them. A number is no name."""
+    """A tensor's names without the changes that converters make. Mere numbers are left out."""
     texts = [text.removesuffix(":0") for text in (title(value), *value.aliases)]
     texts = [text.removeprefix("serving_default_") for text in texts if text[:1] != "%"]
     return {re.sub(r"\W", "_", text) for text in texts if re.search(r"[^\d:]", text)}
@@ -161,7 +166,10 @@ def _names(value: Value) -> set[str]:
 
 @lru_cache(maxsize=1024)
 def layouts(before: Shape | None, after: Shape | None) -> list[tuple[int, Axes]]:
-    """The ways to read after's axes as before's, the likeliest first, each with its misfits."""
+    """The ways to map AFTER's axes to BEFORE's, the likeliest first.
+
+    Each comes with the number of axes whose sizes do not fit.
+    """
     if before is None or after is None:
         return []
     ranked: list[tuple[tuple[int, ...], Axes]] = []
@@ -172,11 +180,8 @@ def layouts(before: Shape | None, after: Shape | None) -> list[tuple[int, Axes]]
             [axis for axis in range(len(shape)) if shape is not longer or axis not in dropped]
             for shape in (before, after)
         )
-        usual = [ours]
-        for lead in (1, 0) if len(ours) > 1 else ():
-            head, rest = ours[:lead], ours[lead:]
-            usual += [[*head, *rest[1:], rest[0]], [*head, rest[-1], *rest[:-1]]]
-        others = map(list, permutations(ours)) if len(ours) <= _MOST_PERMUTED else []
+        usual = usual_orders(ours)
+        others = permutations(ours) if len(ours) <= _MOST_PERMUTED else ()
         for order in (*usual, *others):
             pairs = [(before[i], after[j]) for i, j in zip(order, theirs)]
             kinds = [(isinstance(a, int), isinstance(b, int), a == b) for a, b in pairs]
@@ -202,5 +207,6 @@ def _swaps_batch(before: Shape, after: Shape, axes: Axes) -> bool:
 
 
 def fits(before: Fact, after: Fact) -> bool:
-    found = layouts(outline(before), outline(after))
+    """Whether some order of the axes makes the fixed sizes of two shapes agree."""
+    found = layouts(anonymous_shape(before), anonymous_shape(after))
     return found[0][0] == 0 if found else before.shape is None or after.shape is None

@@ -1,4 +1,4 @@
-"""Traces both models at sizes that they share. Every size is said in before's symbols."""
+"""Traces both models at input sizes that both accept. Sizes are named by BEFORE's symbols."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any
 from tracer import dims
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.sizes.links import SymbolLinks, mask_lengths
-from tracer.compare.sizes.needs import distinct, names_in, needs_of
+from tracer.compare.sizes.needs import distinct, names_in, size_requirements
 from tracer.compare.sizes.space import Sizes, Space
-from tracer.compare.sizes.wishes import wishes
+from tracer.compare.sizes.wishes import preferred_sizes
 from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.engine.run import run
@@ -24,6 +24,8 @@ from tracer.steps.record import Visit
 
 @dataclass(slots=True)
 class Sized:
+    """Both models, traced with the same input sizes. `sizes` has those that are numbers."""
+
     before: Trace
     after: Trace
     sizes: dict[str, int]
@@ -34,39 +36,39 @@ class Sized:
 
 
 class Sizing:
-    """Finds the sizes that both models allow; failing that, those that before does."""
+    """Chooses sizes that both models accept, or else that BEFORE accepts, and traces at them."""
 
     def __init__(
         self, interfaces: Interfaces, plan: PairingPlan, shrunk: Mapping[Dim, int] | None = None
     ) -> None:
-        """`shrunk` has sizes to use in place of some that the inputs have."""
+        """`shrunk` maps some fixed sizes of the inputs to smaller ones to use instead."""
         self.shrunk = shrunk or {}
         self._traces, self._inputs, self._plan = interfaces.traces, interfaces.inputs, plan
         self._stated = [[ref.fact for ref in trace.main.inputs] for trace in self._traces]
-        self.fixed, self._followers = self._fixed(), self._lone_links()
-        self.unlinked = self._traced(self.fixed)  # with each of before's symbols on its own
+        self.fixed, self._lone_sizes = self._fixed(), self._lone_links()
+        self.unlinked = self._traced(self.fixed)  # no symbol is replaced by others yet
         before = self.unlinked.before
         self.names = names_in(*[n for ref in before.main.inputs for n in ref.fact.shape or ()])
-        self.needs = needs_of(before), needs_of(self.unlinked.after)
+        self.needs = size_requirements(before), size_requirements(self.unlinked.after)
         for theirs, shared in ((self.needs[1], self._shared_names()), ([], [])):
             self.links = SymbolLinks(self.names)
             self.links.learn(self.needs[0], may_pin=True)
             self.links.learn([*theirs, *shared, *self.needs[0]])
             for trace in (before, self.unlinked.after) if self.names else ():
                 self.links.learn(mask_lengths(trace, self.links))
-            self.unpinned = self.links.values  # before after's needs make numbers of some
+            self.unpinned = self.links.values  # as they are until AFTER's requirements fix some
             self.links.learn([*theirs, *shared], may_pin=True)
             self.space = Space(self.names, self.links.values, [*self.needs[0], *theirs])
-            self._wishes = wishes(before, self.links.values)
-            wish = next(self._wishes)
-            if (found := self.space.near(wish)) is not None:
+            self._preferred = preferred_sizes(before, self.links.values)
+            preferred = next(self._preferred)
+            if (found := self.space.near(preferred)) is not None:
                 break
-        self.sizes = found or wish  # of the free symbols, for the first test
+        self.sizes = found or preferred  # of the free symbols, for the first test
 
     def symbolic(self) -> Sized:
-        """With the free symbols in both, and the upper bounds that either puts on them.
+        """The traces for the proof: with the same free symbols, and the same upper bounds on them.
 
-        So a slice of a table of 512 positions is T long in both, and not min(T, 512) in one.
+        Then a slice of a table of 512 positions has length T in both, and not min(T, 512) in one.
         """
         free = self._traced(self.fixed | self.links.values) if self.links.values else self.unlinked
         ours, theirs = _upper_bounds(free.before), _upper_bounds(free.after)
@@ -79,11 +81,17 @@ class Sizing:
         return Sized(before, after, free.sizes)
 
     def first(self) -> Sized:
-        """A need in a branch or a loop shows only in a trace at numbers, so others may be tried."""
+        """The traces for the first test. If a model fails at the chosen sizes, others are tried.
+
+        That can happen because a requirement inside a branch or a loop shows only at concrete
+        sizes.
+        """
         tried = [(self.sizes, self.at(self.sizes))]
         is_hopeless = bool(self.unlinked.before.errors or self.unlinked.after.errors)
-        while not (is_hopeless or tried[-1][1].both_run) and (wish := next(self._wishes, None)):
-            sizes = self.space.near(wish)
+        while not (is_hopeless or tried[-1][1].both_run) and (
+            preferred := next(self._preferred, None)
+        ):
+            sizes = self.space.near(preferred)
             if sizes and all(sizes != old for old, _ in tried):
                 tried.append((sizes, self.at(sizes)))
         self.sizes, sized = min(
@@ -92,25 +100,27 @@ class Sizing:
         return sized
 
     def at(self, sizes: Sizes) -> Sized:
-        """With these sizes for the free symbols."""
+        """The traces with these numbers for the free symbols."""
         return self._traced(self.fixed | self.space.whole(sizes)) if self.names else self.unlinked
 
     def told(self, sizes: Sizes) -> Sizes:
-        """For a report: with the sizes that follow from the free ones, but for mere repeats."""
+        """The sizes to report: the free ones, and the linked ones that are not mere copies."""
         links = self.links.values
         copies = {name for name, size in links.items() if [str(size)] == names_in(size)}
         whole = self.fixed | self.space.whole(sizes)
         return {name: size for name, size in whole.items() if name not in copies}
 
     def are_declared_apart(self, name: str, size: Dim) -> bool:
-        """Whether both are axes of one input, and after's file has no one name for the two."""
+        """Whether two sizes are axes of one input, and AFTER's file does not give them one name."""
         both = {name, str(size)}
         shapes = ({*map(str, one.shape or ())} for one in self._inputs[0])
         shared = ({str(need.left), str(need.right)} for need in self._shared_names())
         return any(both <= shape for shape in shapes) and both not in shared
 
     def _axis_pairs(self) -> Iterator[tuple[Dim, Dim]]:
-        """Each size of before's inputs, and what after states for it: 1 for an axis it lacks."""
+        """Each size of BEFORE's inputs, with what AFTER declares for it: 1 for an axis that it
+        lacks.
+        """
         for i, j in self._plan.both():
             if i in self._plan.axes:
                 theirs = dict(zip(self._plan.axes[i], self._stated[1][j].shape or ()))
@@ -118,7 +128,7 @@ class Sizing:
                 yield from ((size, theirs.get(axis, 1)) for axis, size in enumerate(shape))
 
     def _fixed(self) -> Sizes:
-        """Before's symbols that after's file has a number for."""
+        """BEFORE's symbols that are fixed numbers in AFTER's file."""
         return {
             str(ours): theirs
             for ours, theirs in self._axis_pairs()
@@ -126,19 +136,19 @@ class Sizing:
         }
 
     def _lone_links(self) -> dict[str, Dim]:
-        """The sizes of after's lone inputs that its own needs tie to those of the others."""
+        """The sizes of inputs that only AFTER has, if its requirements tie them to the others."""
         facts, lone = self._stated[1], self._plan.lone[1]
         paired = names_in(*[theirs for _, theirs in self._axis_pairs()])
         own = names_in(*[size for j in sorted(lone) for size in facts[j].shape or ()])
         if not (own := [name for name in own if name not in paired]):
             return {}
         links = SymbolLinks([*paired, *own])
-        links.learn(needs_of(self._traces[1]))
+        links.learn(size_requirements(self._traces[1]))
         tied = {name: links.values[name] for name in own if name in links.values}
         return {name: size for name, size in tied.items() if {*names_in(size)} <= {*paired}}
 
     def _shared_names(self) -> list[Requirement]:
-        """The sizes that after's file has one name for."""
+        """Requirements that the sizes are equal which have one name in AFTER's file."""
         firsts: dict[Dim, Dim] = {}
         found = []
         for ours, theirs in self._axis_pairs():
@@ -149,9 +159,12 @@ class Sizing:
         return distinct(found)
 
     def _traced(self, sizes: Mapping[str, Dim]) -> Sized:
-        """An input without a rank takes its partner's shape."""
+        """Traces both models with these values for symbols.
+
+        An input of unknown rank takes its partner's shape.
+        """
         named = {str(n): dims.substitute(ours, sizes) for ours, n in self._axis_pairs()}
-        named |= {name: dims.substitute(size, named) for name, size in self._followers.items()}
+        named |= {name: dims.substitute(size, named) for name, size in self._lone_sizes.items()}
         olds: dict[int, Shape] = {}
         news: dict[int, Shape] = {}
         for i, j, _ in self._plan.pairs:
@@ -172,7 +185,7 @@ class Sizing:
             for side in (olds, news)
         )
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
-        return Sized(_again(self._traces[0], olds), _again(self._traces[1], news), numbers)
+        return Sized(_retraced(self._traces[0], olds), _retraced(self._traces[1], news), numbers)
 
 
 def _upper_bounds(trace: Trace) -> dict[str, int]:
@@ -182,12 +195,12 @@ def _upper_bounds(trace: Trace) -> dict[str, int]:
 
 
 def same_op(trace: Trace, visit: Visit) -> Visit | None:
-    """An op of a model's trace at other sizes, in this one."""
+    """Finds in a trace the op that `visit` is in another trace of the same model."""
     return next((one for one in trace.visits() if one.node is visit.node), None)
 
 
-def _again(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:
-    """The trace with these shapes for the inputs at these places."""
+def _retraced(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:
+    """The trace with new shapes for the inputs at some indices. It is reused if nothing changes."""
     given = {trace.main.inputs[place]: shape for place, shape in shapes.items()}
     if all(ref.fact.shape == shape for ref, shape in given.items()):
         return trace

@@ -1,10 +1,8 @@
-"""Tells inputs of one type and shape apart by what the models do with them."""
+"""Tells inputs of one type and shape apart, by the layers that they feed and their order of use."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-
-import numpy as np
 
 from tracer.compare.pairing.anchors import Anchors
 from tracer.compare.steps.flow import DataFlow
@@ -17,13 +15,13 @@ from tracer.steps.graph import in_order
 from tracer.steps.record import Ref, Step
 
 _MOST_FOLLOWED = 64  # tensors between an input and the layers that it meets
-_MOST_SCORED = 1 << 10  # layers of one shape whose weights are not equal, but may be near
+_MOST_SCORED = 1 << 10  # the most layers of one shape that are compared each with each
 _NEAR = 0.95  # the median |cosine| of their rows
 _PRODUCTS = Attention | MatMul | Einsum | Conv | ConvTranspose
 
 
-class Usage:
-    """All is by side, and then by an input's place. A variable's writes play no part."""
+class InputUse:
+    """How each model uses its inputs. Both lists have an entry for each model."""
 
     def __init__(self, traces: Sequence[Trace]) -> None:
         flows = [DataFlow(trace) for trace in traces]
@@ -44,7 +42,7 @@ def _reads_values(op: Step) -> bool:
 
 
 def _layers_met(anchors: Anchors, start: Ref) -> list[Step]:
-    """None of them, if the input spreads far before it meets one."""
+    """The first layers that an input feeds. Empty if it passes too many tensors on the way."""
     refs, seen, layers = [start], set(), []
     for ref in refs:
         for op in anchors.flow.users(ref):
@@ -58,7 +56,7 @@ def _layers_met(anchors: Anchors, start: Ref) -> list[Step]:
 
 
 def _common_names(before: Anchors, after: Anchors) -> dict[Step, Hashable]:
-    """One name for the layers of both models that have the same weights."""
+    """Gives one key to the layers of both models that have the same weights, or nearly the same."""
     groups: dict[Hashable, tuple[list[Step], list[Step]]] = {}
     for side, one in enumerate((before, after)):
         for op, sample in one.samples.items():
@@ -73,20 +71,20 @@ def _common_names(before: Anchors, after: Anchors) -> dict[Step, Hashable]:
             family = before.family(ours[0]) if ours else after.family(theirs[0])
             rest.setdefault(family, ([], []))[not ours].extend(ours + theirs)
     for ours, theirs in rest.values():
-        for twins in _nearest(before, ours, after, theirs):
-            names |= dict.fromkeys(twins, twins[0])
+        for pair in _nearest(before, ours, after, theirs):
+            names |= dict.fromkeys(pair, pair[0])
     return names
 
 
 def _nearest(
     before: Anchors, ours: list[Step], after: Anchors, theirs: list[Step]
 ) -> Iterator[tuple[Step, Step]]:
-    """The layers that are each other's nearest."""
+    """The pairs of layers whose weights are nearly equal, and nearer to each other than to any
+    other.
+    """
     if not ours or not theirs or max(len(ours), len(theirs)) > _MOST_SCORED:
         return
-    left = np.stack([before.samples[op] for op in ours], 1)
-    right = np.stack([after.samples[op] for op in theirs], 2)
-    scores = np.median(abs(left @ right), 0)
+    scores = before.likeness(ours, after, theirs)
     rows = scores.argmax(0)
     for row, column in enumerate(scores.argmax(1)):
         if rows[column] == row and scores[row, column] > _NEAR:
@@ -94,10 +92,10 @@ def _nearest(
 
 
 def _order_of_use(flow: DataFlow) -> list[int]:
-    """The places of the inputs, those with the most products ahead of them first.
+    """The indices of the inputs, sorted by how many matrix products follow each, the most first.
 
-    So a decoder's caches come layer by layer, and keys before values. Of equals, that one is
-    first which is met first from the outputs, operand by operand.
+    So a decoder's caches come layer by layer, and keys before values. Ties go by the order in which
+    a walk back from the outputs meets the inputs.
     """
     heights: dict[Ref, int] = {}
     for op in reversed(flow.ops):

@@ -1,7 +1,7 @@
-"""Whether two layers have the same weights, up to a factor per output channel and to rounding.
+"""Tells whether two layers have the same weights, up to rounding and a factor per output channel.
 
-The factors are what folding a batch norm leaves behind. They are not judged here: after's result
-is scaled by them, and whatever follows the layers has to make up for that.
+Folding a batch norm into a layer leaves such factors. They are not judged here. AFTER's probe is
+scaled by them, and the ops that follow must make up for that, or their test fails.
 """
 
 from __future__ import annotations
@@ -26,13 +26,16 @@ from tracer.compare.thresholds import (
 )
 from tracer.meanings.meaning import Array
 
-_FEW_LEVELS = 32  # half steps, up to a row's largest weight
-_MOST_ROWS = 4096  # that are searched for a permutation
+_FEW_LEVELS = 32  # a row is coarse if its largest weight is fewer half steps from 0
+_MOST_ROWS = 4096  # the most rows that are searched for a permutation
 
 
 @dataclass(slots=True, eq=False)
 class WeightRelation:
-    """after[row] = scale[row] * before[rows[row]] + shift[row], if it `holds`."""
+    """How one layer's weights follow from another's.
+
+    If it `holds`, after[row] = scale[row] * before[rows[row]] + shift[row].
+    """
 
     holds: bool
     scale: Array | None = None  # None: all 1
@@ -48,6 +51,10 @@ class WeightRelation:
 
 
 def relation(before: Matrix, after: Matrix) -> WeightRelation:
+    """Fits AFTER's weights to BEFORE's row by row.
+
+    If that fails, it tries the rows in another order.
+    """
     ours, theirs = _rows(before), _rows(after)
     if _is_coded(before) != _is_coded(after):
         return _fitted_to_codes(before, after)
@@ -66,8 +73,11 @@ def relation(before: Matrix, after: Matrix) -> WeightRelation:
 
 
 def start_alike(before: Matrix, after: Matrix) -> bool:
-    """Whether the first rows are equal as they are. Weights that a proof has found equal are then
-    in one order too, and need not be read again."""
+    """Whether the first rows of two layers are equal as they are.
+
+    If so, weights that a proof has found equal are in the same order too, and need not be read
+    again.
+    """
     both = before.slabs(), after.slabs()
     ends = next(ranges(before.rows, before.rows * before.columns, *both))
     left, right = (slabs.read(*ends) for slabs in both)
@@ -90,13 +100,16 @@ def _rows(layer: Matrix) -> SlabReader:
 
 
 def _is_coded(layer: Matrix) -> bool:
-    """Whether it is a table of quantised rows, which are scaled after they are looked up."""
+    """Whether it is a table of quantised rows that are scaled only after the look-up."""
     array = layer.glimpse.array if layer.kind == "table" else None
     return array is not None and array.dtype.name in ("int8", "uint8")
 
 
 def _fitted_to_codes(before: Matrix, after: Matrix) -> WeightRelation:
-    """The codes' zero point is a shift, so each row is compared without its mean."""
+    """Fits real weights to codes.
+
+    Each row's mean is taken off first, since a zero point shifts it.
+    """
     means = np.zeros((2, before.rows), np.float32)
 
     def centred(side: int, slabs: SlabReader) -> SlabReader:
@@ -116,7 +129,7 @@ def _fitted_to_codes(before: Matrix, after: Matrix) -> WeightRelation:
 
 
 def fitted(layer: Matrix, ours: SlabReader, theirs: SlabReader) -> WeightRelation:
-    """Of two matrices that have the shape of a layer's."""
+    """Fits a factor to each row of two matrices that have the shape of a layer's weights."""
     count = layer.rows
     scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)
     found = WeightRelation(True)
@@ -131,7 +144,7 @@ def fitted(layer: Matrix, ours: SlabReader, theirs: SlabReader) -> WeightRelatio
 
 
 def _fit(found: WeightRelation, start: int, left: Known, right: Known) -> tuple[Array, Array]:
-    """The factor of each row of a slab, and how far rounding may have moved that."""
+    """The factor of each row of a slab, and how far rounding may have moved that factor."""
     given: list[Any] = [left.array, right.array]
     ours, theirs = (np.asarray(one, np.result_type(one, np.float32)) for one in given)
     left, right = replace(left, array=ours), replace(right, array=theirs)
@@ -142,7 +155,7 @@ def _fit(found: WeightRelation, start: int, left: Known, right: Known) -> tuple[
     doubt, floor = 0 * top, CONSTANT_TOLERANCE * abs(top) + 1e-30
     is_copied = have_same_codes(left, right)
     if left.error is not None and not is_copied and _are_mostly_equal(ours, theirs):
-        top = peak  # so they were not rounded twice, and no factor may explain the others
+        top = peak  # most weights were copied, so the factor is exactly 1
     elif left.storage or right.storage:
         scaled = left.times(np.where(peak > 0, top / peak, 1))
         bounds = [one.float_bound if is_copied else one.bound for one in (scaled, right)]
@@ -173,15 +186,20 @@ def _products(left: Array, right: Array) -> Array:
 def _within_rounding(
     shape: Array, theirs: Array, error: Array, power: Array, top: Array
 ) -> tuple[Array, Array]:
-    """Each row's factor on its `shape`, which least squares put at `top`, and its doubt."""
-    # Roundings add up as noise, but never to more than their sum.
+    """Refines the factor of each row, and says how far rounding may have moved it.
+
+    `shape` is BEFORE's row scaled to a peak of 1, and `top` is the least-squares factor from it to
+    AFTER's row.
+    """
+    # Rounding errors add up like noise, but never to more than their sum.
     moves = abs(shape) * error
     noise = FACTOR_DEVIATIONS * np.sqrt(_products(moves, moves))
     doubt = np.minimum(moves.sum(1, keepdims=True), noise) / power
     # Clipping and a palette draw numbers inwards, by about the share of their power that is lost.
     rest = np.minimum(abs(theirs - top * shape), 2 * error)
     doubt += np.minimum(np.nan_to_num(_products(rest, rest) / (power * abs(top))), abs(top))
-    # They are no noise in a row that has only a few levels.
+    # In a row with only a few levels the errors are not like noise. There each weight allows an
+    # interval of factors, and the factor lies where all the intervals overlap.
     if len(rows := np.flatnonzero(abs(top[:, 0]) < _FEW_LEVELS * error[:, 0])):
         ours = shape[rows]
         middles, radii = theirs[rows] / ours, HALF_STEP * error[rows] / abs(ours)
@@ -196,6 +214,7 @@ def _within_rounding(
 def _note_misfits(
     found: WeightRelation, start: int, wrong: Array, ours: Array, theirs: Array
 ) -> None:
+    """Records the rows that do not fit, and the worst weight as a witness."""
     rows = np.flatnonzero(wrong.any(1))
     found.wrong_rows += (start + rows).tolist()
     ours, theirs = ours[rows], theirs[rows]
@@ -214,5 +233,6 @@ def _note_misfits(
 
 
 def unit(rows: Array) -> Array:
+    """Each row scaled to length 1."""
     rows = np.nan_to_num(rows.astype(np.float64))
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300))

@@ -1,1 +1,1 @@
-"""Both models' tensors on the same random values, and which of them are equal."""
+"""Runs parts of both models on the same random values (*probes*), to find equal tensors."""

@@ -1,6 +1,7 @@
-"""Turns the marks of two cones into values for their roots.
+"""Chooses values to aim probes at, from the special points of the ops in two cones.
 
-A number that only one side has, or that the two use in unlike ops, is a suspect and comes first.
+A number is *suspect* if only one model has it, or if the two use it in different kinds of op.
+Suspect numbers are tried first.
 """
 
 from __future__ import annotations
@@ -18,13 +19,13 @@ from tracer.compare.thresholds import LEAST_AIM, NO_LIMIT, NO_LIMIT_IN_HALF
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-_MOST_VALUES = 6  # of one mark
+_MOST_VALUES = 6  # of one special point
 _ORDINARY = 10.0  # the scales that are tried reach this many times as far as the first probe
 _FEWEST = 16  # elements
 
 
-class AimedValue(NamedTuple):
-    """A value that a tensor of one side should take."""
+class TargetValue(NamedTuple):
+    """A value that a tensor of one model should take in some trial."""
 
     side: int
     ref: Ref
@@ -32,74 +33,84 @@ class AimedValue(NamedTuple):
     is_suspect: bool
     is_needed: bool  # random probes are unlikely to stand in for it
     is_jump: bool
-    is_rivalled: bool  # a like op of the other side has another number
+    has_rival: bool  # the other model has the same kind of op with another number
 
 
-class Aims:
+class TargetFinder:
+    """The values to aim at in two cones, and the values of the roots that produce them."""
+
     def __init__(
         self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, TensorLink]
     ) -> None:
         self._roots, self._sides, self._links = roots, (roots.side, after), links
         self._ops = [{*cone.ops} for cone in cones]
-        self._marks = [
-            [mark for op in cone.ops for mark in marks(side.flow, op)]
+        self._points = [
+            [point for op in cone.ops for point in marks(side.flow, op)]
             for side, cone in zip(self._sides, cones)
         ]
-        self._ahead = [mark for op in roots.ops for mark in marks(roots.side.flow, op)]
+        self._ahead = [point for op in roots.ops for point in marks(roots.side.flow, op)]
 
     def kinds(self) -> set[str]:
-        return {mark.kind for some in (*self._marks, self._ahead) for mark in some}
+        return {point.kind for some in (*self._points, self._ahead) for point in some}
 
-    def targets(self, is_half: bool, is_guarded: bool) -> list[AimedValue]:
+    def targets(self, is_half: bool, is_guarded: bool) -> list[TargetValue]:
+        """All values to aim at, the most important first.
+
+        `is_half` says that the cones use float16, and `is_guarded` that they test for NaN or Inf.
+        """
         limit = NO_LIMIT_IN_HALF if is_half else NO_LIMIT
         found = [
             target
-            for side, (own, others) in enumerate((self._marks, self._marks[::-1]))
-            for mark in own
-            for target in self._targets(side, mark, _alike(mark, others), limit, is_guarded)
+            for side, (own, others) in enumerate((self._points, self._points[::-1]))
+            for point in own
+            for target in self._targets(
+                side, point, _numbers_of_same_kind(point, others), limit, is_guarded
+            )
         ]
-        for mark in self._ahead:
-            found += self._targets(0, mark, mark.values, limit, is_guarded)
+        for point in self._ahead:
+            found += self._targets(0, point, point.values, limit, is_guarded)
         return sorted(found, key=lambda one: (not one.is_needed, not one.is_suspect))
 
     def _targets(
-        self, side: int, mark: SpecialPoint, others: Array, limit: float, is_guarded: bool
-    ) -> Iterator[AimedValue]:
-        is_whole = "int" in (mark.ref.fact.dtype or "")
-        values = np.unique(mark.values[abs(mark.values) < (2**31 - 1 if is_whole else limit)])
+        self, side: int, point: SpecialPoint, others: Array, limit: float, is_guarded: bool
+    ) -> Iterator[TargetValue]:
+        is_whole = "int" in (point.ref.fact.dtype or "")
+        values = np.unique(point.values[abs(point.values) < (2**31 - 1 if is_whole else limit)])
         rivals = _nearest(values, others)
         gaps = abs(rivals - values)
-        is_large, is_jump = len(values) > _MOST_VALUES, mark.kind == "jump"
+        is_large, is_jump = len(values) > _MOST_VALUES, point.kind == "jump"
         is_inner = np.isin(np.arange(len(values)), [0, len(values) - 1], invert=True)
         # Of a large constant: what the other side lacks, and then both ends.
         for at in np.lexsort([is_inner & is_large, -gaps])[:_MOST_VALUES]:
             value, is_suspect = float(values[at]), bool(gaps[at])
             value = 0.0 if abs(value) < LEAST_AIM else value
-            if mark.kind in ("jump", "pole"):
+            if point.kind in ("jump", "pole"):
                 is_needed = is_jump or is_guarded
             else:
                 is_needed = is_suspect and (
-                    is_large or not self._is_passed(side, mark.ref, values[at])
+                    is_large or not self._is_covered(side, point.ref, values[at])
                 )
-            if mark.kind == "bend" and not is_needed:
+            if point.kind == "bend" and not is_needed:
                 continue
-            is_rivalled = is_suspect and bool(value == values[at] and np.isfinite(rivals[at]))
-            near = _neighbours(value, is_whole, is_suspect) if mark.has_neighbours else []
-            if near and is_rivalled and is_jump and not is_whole:
+            has_rival = is_suspect and bool(value == values[at] and np.isfinite(rivals[at]))
+            near = _neighbours(value, is_whole, is_suspect) if point.has_neighbours else []
+            if near and has_rival and is_jump and not is_whole:
                 near.insert(0, float(value + rivals[at]) / 2)
-            for one in [value, *near] if mark.kind != "clamp" or not value else near:
-                yield AimedValue(
+            for one in [value, *near] if point.kind != "clamp" or not value else near:
+                yield TargetValue(
                     side,
-                    mark.ref,
+                    point.ref,
                     one,
                     is_suspect,
                     is_needed,
                     is_jump and one == value,
-                    is_rivalled,
+                    has_rival,
                 )
 
-    def _is_passed(self, side: int, ref: Ref, value: float) -> bool:
-        """Whether random probes, at the scales that are tried, lie well to each side of a value."""
+    def _is_covered(self, side: int, ref: Ref, value: float) -> bool:
+        """Whether random probes, at the scales that are tried, already lie well on each side of a
+        value.
+        """
         usual = self._sides[side].value(ref)
         if usual is None or usual.dtype.kind != "f" or usual.size < _FEWEST:
             return False
@@ -108,13 +119,14 @@ class Aims:
             not 0 < abs(value) < 1 / _ORDINARY and usual.min() < -reach and usual.max() > reach
         )
 
-    def root_value(self, target: AimedValue) -> tuple[Ref, Array] | None:
+    def root_value(self, target: TargetValue) -> tuple[Ref, Array] | None:
+        """A root, and a value for it that brings the target's tensor to the target's value."""
         leaf = self.leaf_value(target)
         found = leaf and carried_back(self._sides[0], self._roots.ops, *leaf)
         return found if found and found[0] in self._roots.usual else None
 
-    def leaf_value(self, target: AimedValue) -> tuple[Ref, Array] | None:
-        """As a tensor of before."""
+    def leaf_value(self, target: TargetValue) -> tuple[Ref, Array] | None:
+        """The same for a leaf of the cone. The leaf and its value are BEFORE's."""
         side = target.side
         found = carried_back(self._sides[side], self._ops[side], target.ref, np.array(target.value))
         if not side or found is None:
@@ -126,19 +138,21 @@ class Aims:
         return link.before, solved(link.make, link.before, wanted) if is_made else wanted
 
 
-def _alike(mark: SpecialPoint, others: Sequence[SpecialPoint]) -> Array:
-    """The other side's numbers for the same purpose. All clamps are alike, however spelt.
+def _numbers_of_same_kind(point: SpecialPoint, others: Sequence[SpecialPoint]) -> Array:
+    """The numbers that the other model has in ops of the same kind. All clamps are one kind.
 
-    Of two constants with one size, only the numbers that are in the same place count.
+    Of two constants with as many elements, only numbers at the same index count as shared.
     """
     arrays = [
         one.values
         for one in others
-        if one.kind == mark.kind and (mark.kind == "clamp" or one.function == mark.function)
+        if one.kind == point.kind and (point.kind == "clamp" or one.function == point.function)
     ]
-    if len(mark.values) > 2 and (twins := [one for one in arrays if len(one) == len(mark.values)]):
-        twin = min(twins, key=lambda one: np.sum(one != mark.values))
-        return np.setdiff1d(twin, mark.values[twin != mark.values])
+    if len(point.values) > 2 and (
+        same_length := [one for one in arrays if len(one) == len(point.values)]
+    ):
+        counterpart = min(same_length, key=lambda one: np.sum(one != point.values))
+        return np.setdiff1d(counterpart, point.values[counterpart != point.values])
     return np.concatenate([np.zeros(0), *arrays])
 
 

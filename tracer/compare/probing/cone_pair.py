@@ -1,4 +1,4 @@
-"""Runs a cone of each model on the same leaves, and says whether the results agree."""
+"""Runs a cone of each model on the same leaves, and decides whether the results agree."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracer.compare.arrays.tolerance import excess_of, spread, typical
 from tracer.compare.pairing.parts import misfit_part, scaled_parts
 from tracer.compare.probing.like_ops import have_unequal_constants
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
-from tracer.compare.probing.rare import counted
+from tracer.compare.probing.rare import elements_that_count
 from tracer.compare.probing.rounding import Shake, is_rounding
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import RareInput, Witness
@@ -30,11 +30,16 @@ from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-Leaves: TypeAlias = Mapping[Ref, "Array | None"]  # of before
+Leaves: TypeAlias = Mapping[Ref, "Array | None"]  # by BEFORE's tensors
 Arrays: TypeAlias = tuple[Array, Array]
 
 
 class ConePair:
+    """A cone of BEFORE and a cone of AFTER.
+
+    `links` says how AFTER's leaves follow from BEFORE's.
+    """
+
     def __init__(
         self, sides: tuple[Side, Side], links: Mapping[Ref, TensorLink], cones: tuple[Cone, Cone]
     ) -> None:
@@ -44,7 +49,7 @@ class ConePair:
 
     @property
     def is_level(self) -> bool:
-        """Whether both start from the same tensors."""
+        """Whether both cones start from the same tensors."""
         links, (ours, theirs) = self.links, self.cones
         return {links[ref].before if ref in links else ref for ref in theirs.leaves} == {
             *ours.leaves
@@ -67,8 +72,12 @@ class ConePair:
         return any(link.blur for link in self.links.values()) or bool(self._storages)
 
     @cached_property
-    def _is_stored_apart(self) -> bool:
-        """After a link that is not exact, a constant may make up for a factor or a shift."""
+    def _have_unequal_constants(self) -> bool:
+        """Whether the cones' constants differ by more than rounding, when compared directly.
+
+        They are not compared after an inexact link, since a constant may then make up for a factor
+        or a shift.
+        """
         flows, ops = [side.flow for side in self.sides], [cone.ops for cone in self.cones]
         is_exact = not any(link.blur for link in self.links.values())
         if is_exact and have_unequal_constants(flows, ops):
@@ -81,8 +90,11 @@ class ConePair:
         return [*scaled_parts(*map(layers_of, flows, ops))]
 
     def stray_factor(self, question: Question) -> tuple[Layer, Layer, float] | None:
-        """A factor on part of a fused layer that nothing makes up for, so that the results come
-        closer once the other side has it too. It can be far smaller than the weights' noise."""
+        """Finds a factor on part of a fused layer that no later op makes up for.
+
+        Such a factor can be far smaller than the rounding noise of the weights. It shows in that
+        the results come closer once the other model is given it too.
+        """
         ours = self.usual_leaves()
         leaves = [ours, self.fed(ours)]
 
@@ -96,9 +108,9 @@ class ConePair:
             side, narrow = (0, before) if before.rows < after.rows else (1, after)
             cone = replace(self.cones[side], top=narrow.result)
             if (result := self.sides[side].replay(cone, leaves[side])) is not None:
-                mended = [*leaves]
-                mended[side] = {**leaves[side], narrow.result: result * factor ** (1 - 2 * side)}
-                if gap(mended) < MOST_GAP_LEFT * gap(leaves):
+                corrected = [*leaves]
+                corrected[side] = {**leaves[side], narrow.result: result * factor ** (1 - 2 * side)}
+                if gap(corrected) < MOST_GAP_LEFT * gap(leaves):
                     return before, after, factor
         return None
 
@@ -123,25 +135,29 @@ class ConePair:
         return HALF_TOLERANCE if is_half else TOLERANCE
 
     def usual_leaves(self) -> dict[Ref, Array | None]:
+        """BEFORE's leaves on the first probe."""
         return {ref: self.sides[0].value(ref) for ref in self.cones[0].leaves}
 
     def replayed(
-        self, leaves: Leaves, shake: Shake | None = None, is_strict: bool = False
+        self, leaves: Leaves, perturbation: Shake | None = None, is_strict: bool = False
     ) -> Arrays | None:
-        left = self.sides[0].replay(self.cones[0], leaves, shake, is_strict)
-        right = self.sides[1].replay(self.cones[1], self.fed(leaves, shake), shake, is_strict)
+        """Both results for some values of BEFORE's leaves. None if either cannot be computed."""
+        left = self.sides[0].replay(self.cones[0], leaves, perturbation, is_strict)
+        right = self.sides[1].replay(
+            self.cones[1], self.fed(leaves, perturbation), perturbation, is_strict
+        )
         return None if left is None or right is None else (left, right)
 
-    def fed(self, leaves: Leaves, shake: Shake | None = None) -> Leaves:
-        """After's leaves, given before's."""
+    def fed(self, leaves: Leaves, perturbation: Shake | None = None) -> Leaves:
+        """The values of AFTER's leaves that follow from those of BEFORE's."""
         theirs = {}
         for ref in self.cones[1].leaves:
             link = self.links.get(ref)
             if link is None or (array := leaves.get(link.before)) is None:
                 theirs[ref] = self.sides[1].value(ref)
-            elif shake and link.blur:
+            elif perturbation and link.blur:
                 blur = link.blur(array)
-                theirs[ref] = link.make(array) + blur * shake.signs(blur.shape)
+                theirs[ref] = link.make(array) + blur * perturbation.signs(blur.shape)
             else:
                 theirs[ref] = typed(ref, link.make(array))
         return theirs
@@ -155,7 +171,11 @@ class ConePair:
         floor: float = 0,
         is_excused: Callable[[], bool] = bool,
     ) -> EqualityResult:
-        """A difference of floats that is below the `floor` is none."""
+        """Compares two results. If they differ, it checks whether rounding explains that.
+
+        A difference of floats below `floor` is ignored. `is_excused` is asked only if there is a
+        difference, and says that this input does not count.
+        """
         ours, theirs = _read(question, arrays)
         if ours.shape != theirs.shape:
             return EqualityResult("different", arrays=(ours, theirs))
@@ -170,16 +190,22 @@ class ConePair:
                 return excess
             excess = np.where(abs(left - right) < floor, 0, excess)
             if is_aimed:
-                excess = np.where(counted(left, right, self.cones, rare, self.has_half), excess, 0)
+                excess = np.where(
+                    elements_that_count(left, right, self.cones, rare, self.has_half), excess, 0
+                )
             return excess if excess.max() > 0 else None
 
-        def in_float64(shake: Shake | None) -> Arrays | None:
-            made = self.replayed(_widened(leaves, shake), shake, is_aimed)
+        def in_float64(perturbation: Shake | None) -> Arrays | None:
+            made = self.replayed(_widened(leaves, perturbation), perturbation, is_aimed)
             return made and _read(question, made)
 
         if (excess := excess_in(ours, theirs)) is None or is_excused():
-            is_void = ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
-            return EqualityResult("undecided" if is_void and np.isnan(ours).all() else "same")
+            starts_with_nan = (
+                ours.dtype.kind == "f" and ours.size and np.isnan(ours.flat[:64]).all()
+            )
+            return EqualityResult(
+                "undecided" if starts_with_nan and np.isnan(ours).all() else "same"
+            )
         if ours.dtype.kind in "OSU" or theirs.dtype.kind in "OSU":  # texts have no rounding
             return EqualityResult("different", rare=rare)
         is_coarse = self.is_coarse
@@ -187,7 +213,7 @@ class ConePair:
         if (is_coarse or is_aimed or not is_gross) and (exact := in_float64(None)):
             left = excess_in(*exact)
             if left is None or (
-                not (is_coarse and (self._is_stored_apart or self.stray_factor(question)))
+                not (is_coarse and (self._have_unequal_constants or self.stray_factor(question)))
                 and is_rounding(left, exact, in_float64, is_coarse, bool(rare))
             ):
                 return EqualityResult("same")
@@ -197,7 +223,7 @@ class ConePair:
 
 
 def typed(ref: Ref, array: Array) -> Array:
-    """Integers may be matched with floats or flags, which divide and add in their own way."""
+    """Converts a value to a tensor's type. Integers may be matched with floats or booleans."""
     dtype = held_dtype(ref)
     if dtype in FLOATS:
         return array.astype(np.float32) if array.dtype.kind in "biu" else array
@@ -208,7 +234,11 @@ def typed(ref: Ref, array: Array) -> Array:
 
 
 def _offset(array: Array) -> float:
-    """A large number that all elements lie near. A later op may take it off again."""
+    """A large number that all elements lie near, or 0.
+
+    It is taken off before comparing, since a later op may take it off too and expose a small
+    difference.
+    """
     some = array.flat[spread(array.size, 64)]
     if array.dtype.kind != "f" or len(some) < 2:
         return 0
@@ -216,14 +246,14 @@ def _offset(array: Array) -> float:
     return (low + high) / 2 if 0 < high - low < abs(low) / 10 else 0
 
 
-def _widened(leaves: Leaves, shake: Shake | None) -> Leaves:
-    """The leaves in float64, with their last digits moved if there is a `shake`."""
+def _widened(leaves: Leaves, perturbation: Shake | None) -> Leaves:
+    """The leaves in float64, with their last digits moved if there is a `perturbation`."""
     known = [(ref, array) for ref, array in leaves.items() if array is not None]
     reals = {ref: array for ref, array in known if array.dtype.kind == "f"}
     wide = {ref: array.astype(np.complex128) for ref, array in known if array.dtype.kind == "c"}
     # All in one array, since a wide graph has thousands of small leaves.
     whole = np.concatenate([np.zeros(0), *[array.ravel() for array in reals.values()]])
-    whole, start = shake.nudged(whole) if shake else whole, 0
+    whole, start = perturbation.nudged(whole) if perturbation else whole, 0
     for ref, array in reals.items():
         wide[ref] = whole[start : start + array.size].reshape(array.shape)
         start += array.size

@@ -1,6 +1,7 @@
 """Decides whether a tensor of each model is the same function of the tensors matched so far.
 
-First on the probes as they are. Unless that settles it, a search on other values follows.
+It compares them on the first probe. If they agree and one probe is not enough to tell, it searches
+for other values on which they differ.
 """
 
 from __future__ import annotations
@@ -17,15 +18,19 @@ _MOST_OPENED = 12
 
 
 class EqualityTester:
+    """Answers questions about pairs of tensors, and keeps the links between matched ones."""
+
     def __init__(
         self, before: Side, after: Side, probes: Probes, conditions: list[Condition]
     ) -> None:
-        """What a "same" depends on is added to `conditions`."""
+        """The conditions that an answer of "same" depends on are added to `conditions`."""
         self.before, self.after, self.probes = before, after, probes
         self.links: dict[Ref, TensorLink] = {}
         self._conditions = conditions
 
     def link(self, ref: Ref, link: TensorLink) -> None:
+        """From now on, AFTER's tensor gets its value from BEFORE, and cones stop at it."""
+
         def value() -> Array | None:
             array = self.before.value(link.before)
             return None if array is None else typed(ref, link.make(array))
@@ -36,7 +41,10 @@ class EqualityTester:
         self.before.cuts.add(link.before)
 
     def unlink(self, ref: Ref, old: TensorLink | None, was_cut: bool) -> None:
-        """Undoes the last `link` of a tensor, given how things were until then."""
+        """Undoes the last `link` of a tensor.
+
+        `old` and `was_cut` say how things were until then.
+        """
         link = self.links.pop(ref)
         del self.after.given[ref]
         self.after.values.pop(ref, None)
@@ -59,8 +67,8 @@ class EqualityTester:
         if found.status != "same" or not ours.size or needs_no_search(pair, question, self.probes):
             return found
         search = DifferenceSearch(pair, self.probes)
-        if parted := search.difference(question):
-            return parted
+        if difference := search.difference(question):
+            return difference
         self._conditions += search.conditions
         return found
 
@@ -68,7 +76,7 @@ class EqualityTester:
         return ConePair((self.before, self.after), self.links, cones)
 
     def cones(self, question: Question) -> tuple[Cone, Cone]:
-        """Both sides' cones, taken further back where that gives them the same leaves."""
+        """The cones of both tensors, extended backwards if that gives them the same leaves."""
         before, after, links, opened = self.before, self.after, self.links, set[Ref]()
         first = None
         for _ in range(_MOST_OPENED):

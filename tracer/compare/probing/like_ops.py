@@ -1,6 +1,7 @@
-"""Like ops whose constants can be compared directly, which tells more than shaking them does.
+"""Compares the constants of corresponding ops directly, where that tells more than their results.
 
-A shake moves every coded number by half a step, and a slight fault drowns in what that does.
+With quantised constants, the results are allowed as much error as half a step in every number can
+cause. A slight fault would be lost in that.
 """
 
 from __future__ import annotations
@@ -18,12 +19,12 @@ from tracer.steps.record import Ref, Step
 _MOST_RIVALS = 64
 
 
-def share_equal_weights(flows: Sequence[DataFlow], settled: Container[Step]) -> None:
-    """Has after's recurrent layers run with before's weights, where only rounding parts them.
+def share_equal_weights(flows: Sequence[DataFlow], proved_ops: Container[Step]) -> None:
+    """Makes AFTER's recurrent layers run with BEFORE's weights, if those differ only by rounding.
 
-    Their steps multiply what rounding does, beyond anything that a few shakes would find.
+    A recurrence amplifies rounding errors, by more than a few perturbed runs would measure.
     """
-    ours, theirs = (_recurrent_weights(flow, settled) for flow in flows)
+    ours, theirs = (_recurrent_weights(flow, proved_ops) for flow in flows)
     before, after = sides = flows[0].constants, flows[1].constants
     for shape, refs in theirs.items():
         for right in refs:
@@ -36,17 +37,23 @@ def share_equal_weights(flows: Sequence[DataFlow], settled: Container[Step]) -> 
                     break
 
 
-def _recurrent_weights(flow: DataFlow, settled: Container[Step]) -> dict[Hashable, dict[Ref, None]]:
+def _recurrent_weights(
+    flow: DataFlow, proved_ops: Container[Step]
+) -> dict[Hashable, dict[Ref, None]]:
     found: dict[Hashable, dict[Ref, None]] = {}
     for op in flow.ops:
-        for ref in op.operands if type(op.meaning) is Recurrent and op not in settled else ():
+        for ref in op.operands if type(op.meaning) is Recurrent and op not in proved_ops else ():
             if ref not in flow.data and ref.fact.size:
                 found.setdefault(ref.fact.shape, {})[ref] = None
     return found
 
 
 def have_unequal_constants(flows: Sequence[DataFlow], cones: Sequence[Sequence[Step]]) -> bool:
-    """Among other ops a constant may have taken in a factor, but hardly a recurrent layer's."""
+    """Whether two cones with the same ops have constants that differ by more than rounding.
+
+    If their ops differ, a factor may have been folded into a constant. Then only recurrent layers
+    are compared, where that hardly happens.
+    """
     ours, theirs = ([op for op in ops if not op.is_move] for ops in cones)
     if [*map(_kind, ours)] != [*map(_kind, theirs)]:
         ours, theirs = ([op for op in ops if type(op.meaning) is Recurrent] for ops in cones)

@@ -1,4 +1,4 @@
-"""Walks after's ops between the anchors, and finds for each tensor its equal in before."""
+"""Walks AFTER's ops between the anchors, and finds for each tensor an equal one in BEFORE."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from tracer.compare.probing.questions import Question, TensorLink
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import function_of, is_affine, is_clamp_within
+from tracer.compare.steps.op_kinds import is_affine, is_clamp_within
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
 
 _NEAR = 0.1  # on a sample; what is further apart is not worth a full comparison
-_BITS = 1024  # sources beyond so many share their bits, which only widens a search
+_BITS = 1024  # further sources reuse these bits, which only adds candidates
 _WINDOW = 24  # candidates on either side of the last match, in a long run of equal sizes
 
 # How far it is off on a sample, its place among those offered, and its arrangement.
@@ -26,18 +26,23 @@ _Candidate: TypeAlias = tuple[float, int, Arrangement]
 
 
 class Matcher:
+    """Finds and records the matches. Each match also puts the ops that led to it in the ledger."""
+
     def __init__(self, judge: EqualityTester, ledger: Ledger) -> None:
         self.judge, self.ledger = judge, ledger
         self.matches: dict[Ref, Match] = {}
         # The sources that each tensor depends on, as bits. Equal tensors have equal ones.
         self.support: dict[Ref, int] = {}
-        # Layers whose results differ by a factor: they belong with whatever makes up for it.
+        # Layers whose results differ by a factor. Each joins the ops that make up for it.
         self.unsettled: dict[Ref, LedgerEntry] = {}
         self._offered: defaultdict[Hashable, list[Ref]] = defaultdict(list)
         self._cursors: dict[Hashable, int] = {}
         self._sources = 0
 
     def add_source(self, ref: Ref) -> None:
+        """Registers a tensor of BEFORE that gets a probe of its own: an input, or an anchor's
+        result.
+        """
         self.judge.before.sources.add(ref)
         self.judge.before.cuts.add(ref)
         self.support[ref] = 1 << self._sources % _BITS
@@ -45,14 +50,14 @@ class Matcher:
         self._offered[ref.fact.size, self.support[ref]].append(ref)
 
     def tie(self, ref: Ref, link: TensorLink, way: Arrangement | None = None) -> None:
-        """From here on, after's tensor is made from before's."""
+        """From now on, AFTER's tensor gets its value from BEFORE's."""
         self.judge.link(ref, link)
         self.support[ref] = self.support[link.before]
         if way or link.before.fact.size is None:
             self.matches[ref] = Match(link.before, ref, way)
 
     def advance(self, before: Ref | None, after: Ref | None) -> None:
-        """Matches what can be, of all that the two tensors are made from."""
+        """Matches as many as it can of the tensors that these two are computed from."""
         judge, support = self.judge, self.support
         for side, top in ((judge.before, before), (judge.after, after)):
             if top is None or top in support:
@@ -69,27 +74,27 @@ class Matcher:
                         self.take_clamp(ref)
 
     def take_proved(self, match: Match) -> LedgerEntry:
-        """As `accept`, for tensors that need no probe."""
+        """Records a match that is proved, and so needs no probe."""
         self.advance(match.before, None)
-        piece = self.accept(match.before, match.after, match.arrangement)
-        piece.is_proved = True
+        entry = self.accept(match.before, match.after, match.arrangement)
+        entry.is_proved = True
         self.take_clamp(match.after)
-        return piece
+        return entry
 
     def resume(self, ops: Sequence[Step]) -> None:
-        """Matches some of after's ops again, now that a tensor ahead of them has been repaired."""
+        """Matches some of AFTER's ops again, now that a tensor ahead of them has been repaired."""
         self.judge.after.forget(ops)
         for op in ops:
             for ref in () if op.is_move or op in self.ledger.owner else op.results:
                 self._match(ref)
 
     def claim(self, before: Ref, after: Ref) -> LedgerEntry:
-        """Makes one piece of what the two tensors are made of, back to the last matches."""
+        """Makes one ledger entry of the ops that compute two tensors, back to the last matches."""
         ours, theirs = self.judge.before.cone(before), self.judge.after.cone(after)
-        piece = self.ledger.claim(ours.ops, theirs.ops)
+        entry = self.ledger.claim(ours.ops, theirs.ops)
         for leaf in theirs.leaves:
-            self.ledger.join(piece, self.unsettled.get(leaf))
-        return piece
+            self.ledger.join(entry, self.unsettled.get(leaf))
+        return entry
 
     def _match(self, ref: Ref) -> bool:
         judge, key = self.judge, (ref.fact.size, self.support[ref])
@@ -97,7 +102,7 @@ class Matcher:
         if not offered or key[0] is None or (theirs := judge.after.value(ref)) is None:
             return False
         if theirs.dtype == bool and not theirs.any():
-            return False  # a test for NaN is equal whatever it reads, and would claim all of that
+            return False  # an all-false test for NaN would match any other such test
         places = range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered)))
         for _, place, way in islice(self._ranked(offered, places, theirs), 3):
             other = offered[place]
@@ -108,7 +113,7 @@ class Matcher:
         return False
 
     def _ranked(self, offered: Sequence[Ref], places: range, theirs: Array) -> Iterator[_Candidate]:
-        """Before's tensors that are near to an array on a sample, the nearest first.
+        """BEFORE's tensors that are near to an array on a sample, the nearest first.
 
         Of equally near ones, those without a match come first. The first of these is nearly
         always right, so the ones that have a match are only looked at if it is not.
@@ -127,14 +132,18 @@ class Matcher:
         yield from sorted([one for one in free if one[0]] + matched, key=lambda one: one[0])
 
     def accept(self, before: Ref, after: Ref, way: Arrangement | None) -> LedgerEntry:
-        piece = self.claim(before, after)
-        if not piece.before or not piece.after:  # a no-op, or a second copy
-            self.ledger.join(piece, self.ledger.owner_of(before))
+        """Records that two tensors are equal."""
+        entry = self.claim(before, after)
+        if not entry.before or not entry.after:  # a no-op, or a second copy
+            self.ledger.join(entry, self.ledger.owner_of(before))
         self.tie(after, TensorLink(before, way.apply) if way else TensorLink(before), way)
-        return piece
+        return entry
 
     def take_clamp(self, ref: Ref) -> None:
-        """Lets a tensor's quantised range stand for the clamp that follows its match in before."""
+        """Lets the quantised range of AFTER's tensor stand for a clamp that follows its match.
+
+        Quantisers drop a Relu or a Relu6 if the range already cuts off the same values.
+        """
         before, after = self.ledger.flows
         match, held = self.matches.get(ref), after.range_of(ref)
         if held is None or match is None or (way := match.arrangement) is None:
@@ -148,9 +157,9 @@ class Matcher:
         if len(ops) > 1 and (way := self._way_past_moves(ops[-1].operands[0], ref)) is None:
             return
         self.support.setdefault(clamped, self.support[ref])
-        piece = self.ledger.claim(ops)
-        piece.rewrites.append("activation-in-range")
-        self.ledger.join(piece, self.ledger.owner_of(ref))
+        entry = self.ledger.claim(ops)
+        entry.rewrites.append("activation-in-range")
+        self.ledger.join(entry, self.ledger.owner_of(ref))
         self.tie(ref, TensorLink(clamped, way.apply), way)
         self.take_clamp(ref)  # a relu and a minimum, say
 
@@ -162,7 +171,10 @@ class Matcher:
         return None if gap else way
 
     def _is_implied(self, op: Step) -> bool:
-        """Whether after's op is a clamp that before's quantised range makes."""
+        """Matches a clamp of AFTER that BEFORE's quantised range makes needless.
+
+        True if it is one.
+        """
         match = self.matches.get(op.operands[0]) if op.operands else None
         if match is None or match.arrangement is None:
             return False
@@ -175,7 +187,7 @@ class Matcher:
 
 
 def _moves_and_reader(flow: DataFlow, ref: Ref) -> list[Step]:
-    """The moves that follow a tensor and then one more op, if nothing else reads any of it."""
+    """The reshapes and transposes after a tensor, and the next op. Empty if the path forks."""
     ops: list[Step] = []
     while len(readers := flow.users(ref)) == 1 and ref not in flow.outputs:
         ops += readers
@@ -186,8 +198,8 @@ def _moves_and_reader(flow: DataFlow, ref: Ref) -> list[Step]:
 
 
 def _adds_zeros(flow: DataFlow, op: Step) -> bool:
-    """As a bias of zeros does, which converters add and drop freely."""
-    if function_of(op) != "add" or not is_affine(flow, op):
+    """Whether an op adds a bias of zeros, which converters insert and remove freely."""
+    if op.function != "add" or not is_affine(flow, op):
         return False
     arrays = [flow.constants[ref].array for ref in op.operands if ref not in flow.data]
     return all(array is not None and not array.any() for array in arrays)

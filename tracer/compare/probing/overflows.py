@@ -1,7 +1,7 @@
-"""Runs one model with its real weights, to see whether an overflow at some suspects does harm.
+"""Runs one model with its real weights, to see whether an overflow in some tensors does harm.
 
-Nothing else is rounded. What an overflow reaches is worked out twice, with it and without. It is
-harmless once the two agree again, as after 1 / (1 + exp(-x)) or a softmax of masked scores.
+Nothing else is rounded. What an overflow reaches is computed twice, with it and without it. It is
+harmless if the two agree again, as after 1 / (1 + exp(-x)) or a softmax of masked scores.
 """
 
 from __future__ import annotations
@@ -29,26 +29,26 @@ class Overflow(NamedTuple):
 
 
 class OverflowRun:
-    """`limits` has the largest number that each suspect can hold."""
+    """One such run. `limits` has the tensors that may overflow, with the largest number of each."""
 
     def __init__(
         self, flow: DataFlow, limits: Mapping[Ref, float], inputs: Mapping[Ref, Array]
     ) -> None:
         self.flow, self.limits, self.inputs = flow, limits, inputs
-        self.reached: set[Ref] = set()  # the suspects that had a value
+        self.reached: set[Ref] = set()  # those in `limits` that got a value
         self._evaluator = Evaluator(budget=_MOST_WORK, rounds=False)
         self._values: dict[Ref, Held] = {}
-        self._spoiled: dict[Ref, tuple[Array, Overflow]] = {}  # as it is with the overflow
+        self._affected: dict[Ref, tuple[Array, Overflow]] = {}  # values with the overflow
 
     def first_harmful(self) -> Overflow | None:
-        """The first whose effect reaches a layer, an end of the model, or an op without values."""
-        flow, spoiled = self.flow, self._spoiled
+        """The first overflow whose effect reaches a layer, an output, or an op without values."""
+        flow, affected = self.flow, self._affected
         uses = Counter([ref for op in flow.ops for ref in op.operands])
         uses.update(flow.outputs)
         for ref, array in self.inputs.items():
             self._keep(ref, array)
         for op in flow.ops:
-            if not spoiled and len(self.reached) == len(self.limits):
+            if not affected and len(self.reached) == len(self.limits):
                 return None
             if harmful := self._run(op):
                 return harmful
@@ -56,25 +56,25 @@ class OverflowRun:
             for ref in op.operands:
                 if not uses[ref]:
                     self._values.pop(ref, None)
-                    spoiled.pop(ref, None)
-        return next((spoiled[ref][1] for ref in flow.outputs if ref in spoiled), None)
+                    affected.pop(ref, None)
+        return next((affected[ref][1] for ref in flow.outputs if ref in affected), None)
 
     def _run(self, op: Step) -> Overflow | None:
-        spoiled = self._spoiled
-        cause = next((spoiled[ref][1] for ref in op.operands if ref in spoiled), None)
+        affected = self._affected
+        cause = next((affected[ref][1] for ref in op.operands if ref in affected), None)
         operands = [*map(self._value, op.operands)]
         made = self._results(op, operands)
         for ref, value in zip(op.results, made):
             self._keep(ref, value)
         if cause is None:
             return None
-        given = [spoiled[r][0] if r in spoiled else one for r, one in zip(op.operands, operands)]
+        given = [affected[r][0] if r in affected else one for r, one in zip(op.operands, operands)]
         if not made or not (others := self._results(op, given)):
             return cause
         for ref, value, other in zip(op.results, made, others):
             if not _agree(value, other):
-                spoiled[ref] = other, cause
-        return cause if isinstance(op.meaning, PRODUCTS) and op.results[0] in spoiled else None
+                affected[ref] = other, cause
+        return cause if isinstance(op.meaning, PRODUCTS) and op.results[0] in affected else None
 
     def _results(self, op: Step, operands: Sequence[Held]) -> Sequence[Held]:
         is_ready = op.results and all(one is not None for one in operands)
@@ -94,7 +94,7 @@ class OverflowRun:
             self.reached.add(ref)
             if not (fits := abs(value) <= self.limits[ref]).all():
                 worst = float(value.flat[np.argmax(abs(value))])
-                self._spoiled[ref] = np.where(fits, value, value * np.inf), Overflow(ref, worst)
+                self._affected[ref] = np.where(fits, value, value * np.inf), Overflow(ref, worst)
                 self._values[ref] = np.nan_to_num(value)
 
 

@@ -20,14 +20,19 @@ _POOL = 1 << 18
 
 
 class Probes:
+    """Draws the probes, and remembers which values are valid for each tensor."""
+
     def __init__(self, spans: Mapping[Ref, str] | None = None) -> None:
         self.spans = spans or {}  # see op_kinds.spans
         self.domains: dict[Ref, Domain | None] = {}  # None for real numbers
-        self.fixed: set[Ref] = set()  # they keep a form that a selection gives or an op needs
+        self.fixed: set[Ref] = set()  # trials must not change these: no random value is valid
         self._pool = np.zeros(0, np.float32)  # a proved pair never needs it
 
     def normal(self, shape: Sequence[int], seed: int) -> Array:
-        """Drawing numbers costs more than most ops do, so this is a window on a pool."""
+        """Standard normal numbers.
+
+        They are a slice of one pool, since drawing costs more than most ops.
+        """
         size = prod(shape)
         if not len(self._pool):
             self._pool = np.random.default_rng(0).standard_normal(_POOL + 1, np.float32)
@@ -38,7 +43,10 @@ class Probes:
         return self._pool[start : start + size].reshape(shape)
 
     def of_layer(self, layer: Layer, seed: int) -> Array:
-        """Each channel as large as its weights would make it on unit data."""
+        """A probe for a layer's result.
+
+        Each channel is as large as it would be on data of variance 1.
+        """
         made = self.normal((*layer.places, layer.rows), seed)
         if (array := layer.glimpse.array) is not None and array.dtype.kind == "f":
             power = layer.power() / (layer.columns if layer.kind == "table" else 1)
@@ -52,6 +60,10 @@ class Probes:
         return layer.native(made)
 
     def of_tensor(self, flow: DataFlow, ref: Ref, dtype: str | None, seed: int) -> Array | None:
+        """A probe of valid values for a tensor.
+
+        None if it is too large, or does not hold numbers.
+        """
         if not flow.can_probe(ref):
             return None
         if (domain := self.domain(flow, ref, dtype)) is None:
@@ -60,11 +72,11 @@ class Probes:
                 if dtype in FLOATS
                 else self._complex(ref, dtype, seed)
             )
-        low, high = _usual(domain)
+        low, high = _first_range(domain)
         drawn = np.random.default_rng(seed).integers(low, high + 1, sizes(ref))
         if (low, high) == (0, 1) and drawn.ndim > 1:
-            # A mask keeps all but its last one or two. What attention makes of a query that sees
-            # nothing is arbitrary, and with a window, one far into the zeros would see nothing.
+            # A mask gets only one or two zeros, at its end. With more, a query with a window might
+            # see no key at all, and what attention then gives is arbitrary.
             length = drawn.shape[-1]
             drawn = np.arange(length) < np.maximum(length - 1 - drawn[..., :1], 1)
         return np.asarray(drawn).astype(numpy_dtype("float32" if dtype in FLOATS else dtype))
@@ -77,7 +89,10 @@ class Probes:
         )
 
     def domain(self, flow: DataFlow, ref: Ref, dtype: str | None) -> Domain | None:
-        """The integers that a tensor's probes are drawn from. The first type asked for holds."""
+        """The valid integers for a tensor, or None for real numbers.
+
+        The first call's `dtype` decides.
+        """
         if ref not in self.domains:
             is_whole = dtype == "bool" or dtype in INTEGERS
             self.domains[ref] = domain_of(flow, ref, dtype) if dtype and is_whole else None
@@ -86,8 +101,8 @@ class Probes:
         return self.domains[ref]
 
 
-def _usual(domain: Domain) -> tuple[int, int]:
-    """Small numbers, unless the domain is a table or a narrow type. Trials try the rest."""
+def _first_range(domain: Domain) -> tuple[int, int]:
+    """The range of the first probe: a whole table or narrow type, or else small numbers."""
     least = max(domain.low, 0)
     is_whole = domain.role == "id" or domain.high < 256
     return (domain.low, domain.high) if is_whole else (least, min(domain.high, least + 9))

@@ -1,4 +1,4 @@
-"""What the tests of a diff ask about two tensors, and what they answer."""
+"""The records of a test: which two tensors are compared and how, and the result."""
 
 from __future__ import annotations
 
@@ -23,22 +23,24 @@ class TensorLink:
 
     before: Ref
     make: Reader = unchanged
-    blur: Reader | None = None  # from before's value, how far off `make` may be
+    blur: Reader | None = None  # from BEFORE's value, how far off `make` may be
 
 
 @dataclass(slots=True)
 class Question:
-    """Are these equal, once each is read in its own way?"""
+    """Asks whether two tensors are equal, after each has gone through its `read` function."""
 
     before: Ref
     after: Ref
     read_before: Reader = unchanged
     read_after: Reader = unchanged
-    is_inner: bool = False  # later ops may blow up a difference that is too small to matter here
+    is_inner: bool = False  # more ops follow, and may magnify a small difference
 
 
 @dataclass(slots=True)
 class EqualityResult:
+    """The answer to a Question."""
+
     status: Status
     witness: Witness | None = None
     rare: RareInput | None = None  # if the first probe does not tell the two apart

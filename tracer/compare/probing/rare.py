@@ -1,4 +1,4 @@
-"""Whether what two cones give on a rare input counts against them."""
+"""Decides whether a difference on a rare input counts, or whether that input is not valid."""
 
 from __future__ import annotations
 
@@ -26,32 +26,33 @@ def is_valid(side: Side, ref: Ref, array: Array) -> bool:
     return bool(array.min() >= 0 and array.max() < rows)
 
 
-def counted(
+def elements_that_count(
     ours: Array, theirs: Array, cones: tuple[Cone, Cone], rare: RareInput, is_half: bool
 ) -> Array:
-    """Which elements count, as far as NaN and Inf go.
+    """Which elements count, given that some are NaN or Inf.
 
-    Where before gives one, it has no answer to keep, and converters put an epsilon into a log or a
-    root as they please. That is otherwise if after has a guard of its own. In float16 an epsilon
-    is lost to rounding, so there only a lost guard counts. Nor does an overflow on large values.
+    Where BEFORE gives NaN or Inf, AFTER may give anything: converters freely add an epsilon to a
+    log or a root. That does not hold if AFTER has more guards against NaN than BEFORE. AFTER's own
+    NaN or Inf is let pass in float16, which loses epsilons, and on large inputs, which overflow.
+    But it counts if AFTER has fewer guards.
     """
     old, new = (len(guards(cone.ops)) for cone in cones)
-    is_excused = old <= new and (
+    ignores_overflow = old <= new and (
         is_half or abs(rare.value or 0) > _MODERATE or rare.kind == "peaks"
     )
     is_kept = np.isfinite(ours) | (new > old)
-    return np.asarray(is_kept & np.isfinite(theirs) if is_excused else is_kept)
+    return np.asarray(is_kept & np.isfinite(theirs) if ignores_overflow else is_kept)
 
 
 def needs_usual_integers(op: Step) -> bool:
-    """Whether a fused op is defined only for a mask of ones and then zeros, or its like."""
+    """Whether a fused op needs valid positions, or a mask of ones and then zeros."""
     if isinstance(op.meaning, Attention):
         return not {"start", "lengths"}.isdisjoint(op.meaning.extras)
     return isinstance(op.meaning, WriteCache)
 
 
 def masks_a_whole_row(side: Side, cone: Cone, leaves: Mapping[Ref, Array | None]) -> bool:
-    """Whether some query has all its keys masked. What a softmax makes of that is arbitrary."""
+    """Whether some query has all its keys masked. What a softmax then gives is arbitrary."""
     again = side.evaluator(cone.ops, leaves)
     for op in cone.ops:
         meaning = op.meaning

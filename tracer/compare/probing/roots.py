@@ -1,20 +1,22 @@
-"""The tensors behind two cones that can take any value, and the values that reach a given one.
+"""Finds the *roots* of a cone, which can take any value, and values for them that hit a target.
 
-A cone's leaves cannot be probed as we please: a relu's result is never negative, and a mask
-follows from the ids. So a trial gives values to the *roots* behind them, and works the leaves out.
+A cone's leaves cannot be given just any value: a relu's result is never negative, and a mask
+follows from the token ids. So a trial sets the roots, further back, and computes the leaves from
+them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from heapq import heappop, heappush
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tracer.compare.probing.side import Cone, Side
 from tracer.compare.steps.loops import WholeLoop
-from tracer.compare.steps.op_kinds import PRODUCTS, function_of, is_affine
+from tracer.compare.steps.op_kinds import PRODUCTS, is_affine
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.meaning import Array
@@ -23,7 +25,7 @@ from tracer.meanings.reduce import BatchNorm, Reduce
 from tracer.steps.record import Ref, Step
 
 _MOST_OPS = 32  # between the roots and the leaves
-_MOST_LINKS = 8  # between a free tensor and the layer that it has its freedom from
+_MOST_LINKS = 8  # the most ops between a layer and a tensor that counts as free through it
 _FLAT = 40.0  # here a sigmoid is as near to its limit as any epsilon
 _INVERSES: dict[str, Callable[[Array], Any]] = {
     "sigmoid": lambda y: np.log(y.clip(0, 1) / (1 - y.clip(0, 1))).clip(-_FLAT, _FLAT),
@@ -38,6 +40,11 @@ _INVERSES: dict[str, Callable[[Array], Any]] = {
 
 
 class Roots:
+    """The roots behind some leaves of BEFORE, and the ops between them.
+
+    `usual` has the value of each root on the first probe.
+    """
+
     def __init__(self, side: Side, leaves: Collection[Ref]) -> None:
         self.side, self.leaves = side, leaves
         self.ops: list[Step] = []  # from the roots to the leaves
@@ -75,10 +82,16 @@ class Roots:
     def _stops_at(self, ref: Ref, op: Step) -> bool:
         side = self.side
         is_costly = isinstance(op.meaning, WholeLoop | Recurrent)
-        return ref in side.sources or op in side.opaque or is_costly or self._is_free(ref)
+        return (
+            ref in side.sources or op in side.opaque or is_costly or self._can_take_any_value(ref)
+        )
 
-    def _is_free(self, ref: Ref) -> bool:
-        """A layer's result is free, and so is a scaled copy or a sum that is its only reader."""
+    def _can_take_any_value(self, ref: Ref) -> bool:
+        """Whether a tensor can take any value.
+
+        A layer's result can. So can a scaled copy of it or a sum with it, if nothing else reads
+        that result.
+        """
         flow, chain = self.side.flow, [ref]
         for place, one in enumerate(chain):
             if place == _MOST_LINKS or one.fact.dtype not in FLOATS or one not in flow.maker:
@@ -87,7 +100,7 @@ class Roots:
             data = [operand for operand in op.operands if operand in flow.data]
             if one in self.side.sources or (isinstance(op.meaning, PRODUCTS) and len(data) == 1):
                 return True
-            is_sum = type(op.meaning) is Pointwise and function_of(op) in ("add", "sub")
+            is_sum = type(op.meaning) is Pointwise and op.function in ("add", "sub")
             if place < _MOST_LINKS and (op.is_move or is_sum or is_affine(flow, op)):
                 chain += [
                     operand
@@ -98,7 +111,7 @@ class Roots:
         return False
 
     def within_bounds(self, values: Mapping[Ref, Array]) -> dict[Ref, Array] | None:
-        """Values cut to what the roots can be, as a layer's on bounded data. None if all are."""
+        """The values clipped to the bounds of their roots. None if all are within them already."""
         bounds = {
             ref: self.side.bounds[ref] for ref, one in values.items() if one.dtype.kind == "f"
         }
@@ -110,7 +123,7 @@ class Roots:
         return {**values, **cut} if cut else None
 
     def leaves_on(self, values: Mapping[Ref, Array], is_strict: bool) -> dict[Ref, Array | None]:
-        """The leaves, where some roots have other values."""
+        """The values of the leaves, when some roots are set to other values."""
         again = self.side.evaluator(self.ops, {**self.usual, **values}, is_strict=is_strict)
         return {ref: again.value(ref) for ref in self.leaves}
 
@@ -118,14 +131,15 @@ class Roots:
 def carried_back(
     side: Side, ops: Collection[Step], ref: Ref, wanted: Array
 ) -> tuple[Ref, Array] | None:
-    """The tensor ahead of `ops`, and its value, that make `ref` the wanted one or come near that.
+    """Runs `ops` backwards: gives the tensor ahead of them, and a value that makes `ref` `wanted`.
 
-    A value is one number for all elements, or an array with NaN where any number will do. It is
-    exact through moves and affine steps. Any value is a fair probe, so a miss does no harm.
+    A value is one number for all elements, or an array with NaN where any number will do. The
+    result is exact through reshapes, transposes and affine steps, and a guess through others. A
+    miss does no harm, since any value is a fair probe.
     """
     while (op := side.flow.maker.get(ref)) and op in ops:
         data = [one for one in op.operands if one in side.flow.data]
-        data = data[1:] if function_of(op) == "where" and op.operands[0] in data else data
+        data = data[1:] if op.function == "where" and op.operands[0] in data else data
         if not data or data[0].fact.size is None:
             return None
         ref = max(data, key=lambda one: one.fact.size or 0)
@@ -136,7 +150,8 @@ def carried_back(
 
 
 def _operand_for(side: Side, op: Step, operand: Ref, wanted: Array) -> Array:
-    meaning, function, result = op.meaning, function_of(op), op.results[0]
+    """A value for one operand of an op that makes its result `wanted`, or comes near."""
+    meaning, function, result = op.meaning, op.function, op.results[0]
     is_square = function == "mul" and len({*op.operands}) == 1
     if is_square or function in _INVERSES:
         return np.asarray(_INVERSES["square" if is_square else function](wanted))
@@ -157,7 +172,7 @@ def _operand_for(side: Side, op: Step, operand: Ref, wanted: Array) -> Array:
 
 
 def solved(line: Callable[[Array], Array | None], operand: Ref, wanted: Array) -> Array:
-    """Inverts a function that moves elements, scales them and shifts them, from three probes."""
+    """Inverts a function that only moves, scales and shifts elements, by calling it three times."""
     shape: Any = operand.fact.shape
     shift, ones = line(np.zeros(shape)), line(np.ones(shape))
     if shift is None or ones is None or shift.dtype.kind != "f":
@@ -168,8 +183,46 @@ def solved(line: Callable[[Array], Array | None], operand: Ref, wanted: Array) -
     if not is_set.any() or np.ptp(found[is_set]) == 0:
         return np.asarray(found.flat[is_set.argmax()] if found.size else np.nan)
     made = np.full(operand.fact.size or 0, np.nan)
-    counted = line(np.arange(len(made), dtype=float).reshape(shape))
-    if counted is not None:
-        places = np.rint((counted - shift) / slope)[is_set]
+    indices = line(np.arange(len(made), dtype=float).reshape(shape))
+    if indices is not None:
+        places = np.rint((indices - shift) / slope)[is_set]
         made[np.nan_to_num(places).clip(0, len(made) - 1).astype(int)] = found[is_set]
     return made.reshape(shape)
+
+
+_FACTORS = np.geomspace(1e-6, 1e6, 7)
+_HALVINGS = 32  # from a ratio of 100 to float32's last digit
+MOST_RUNS = 4 * len(_FACTORS) + _HALVINGS
+
+
+def found_by_bisection(
+    made_from: Callable[[Array], Array | None], usual: Array, wanted: float
+) -> Array | None:
+    """A value for a root at which the largest or least element of a tensor is `wanted`.
+
+    This is a bisection, for where the ops cannot be run backwards. It first tries one number for
+    all elements, which moves sums and maxima. Then it tries multiples of the first probe, which
+    move a softmax or a variance.
+    """
+    first = made_from(usual)
+    if first is None or not first.size:
+        return None
+    extreme = np.max if wanted > np.median(first) else np.min
+
+    def miss(value: Array) -> float:
+        made = made_from(value)
+        return np.nan if made is None else float(extreme(made)) - wanted
+
+    for shape in (np.ones((), usual.dtype), usual):
+        factors = [*-_FACTORS[::-1], *_FACTORS]
+        misses = [miss(shape * shape.dtype.type(factor)) for factor in factors]
+        for (low, under), (high, over) in pairwise(zip(factors, misses)):
+            if not under * over <= 0:
+                continue
+            for _ in range(_HALVINGS):
+                middle = shape.dtype.type((low + high) / 2)
+                if not (now := miss(shape * middle)):
+                    break
+                low, high = (middle, high) if now * under > 0 else (low, middle)
+            return np.asarray(shape * middle)
+    return None

@@ -1,4 +1,8 @@
-"""Whether rounding explains why two results differ. That is measured, by shaking the numbers."""
+"""Tells whether rounding explains why two results differ.
+
+It perturbs the inputs and the constants by as much as rounding can, and measures how far the
+results move.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +14,25 @@ import numpy as np
 from tracer.compare.thresholds import COARSE_SWAYS, LAST_DIGITS, MOST_STRAYS, SWAYS
 from tracer.meanings.meaning import Array
 
-_ROUNDS = 3  # each shakes one way and then the other, so that a threshold is crossed
+_ROUNDS = 3  # each perturbs one way and then the other, so that a near threshold is crossed
 
 
 class Shake:
-    def __init__(self, seed: int, way: int = 1) -> None:
-        self.random, self.way = np.random.default_rng(seed), way
+    """One random perturbation. The same seed with `direction` -1 gives the opposite one."""
+
+    def __init__(self, seed: int, direction: int = 1) -> None:
+        self.random, self.direction = np.random.default_rng(seed), direction
         self._key = np.uint32(self.random.integers(1 << 30, 1 << 32) | 1)
 
     def signs(self, shape: Sequence[int]) -> Array:
         drawn = self.random.integers(0, 2, shape, np.int8) * np.float32(2) - np.float32(1)
-        return np.asarray(drawn * self.way)
+        return np.asarray(drawn * self.direction)
 
     def nudged(self, array: Array) -> Array:
         """Moves the last digits of each float that may have been rounded.
 
-        Short numbers, like 0.5 or 999, stay, and equal ones move alike. So a true tie survives,
-        as of `x > 0.1` against `x >= 0.1`, and one that rounding made does not.
+        Short numbers such as 0.5 or 999 stay as they are, and equal numbers move alike. So a true
+        tie stays a tie, which tells `x > 0.1` from `x >= 0.1`. A tie that rounding made is broken.
         """
         if array.dtype.kind != "f":
             return array
@@ -34,36 +40,44 @@ class Shake:
         is_rounded = (digits & 0xFF != 0) & (array != np.rint(array))
         mixed = (digits * self._key) >> 16
         moves = np.where(mixed & 1, 1, -1) * (0.5 + mixed / 2**17) * is_rounded
-        return np.asarray(array * (1 + self.way * LAST_DIGITS * moves))
+        return np.asarray(array * (1 + self.direction * LAST_DIGITS * moves))
 
 
 def is_rounding(
     excess: Array,
     exact: Sequence[Array],
-    shaken: Callable[[Shake], Sequence[Array] | None],
+    perturbed: Callable[[Shake], Sequence[Array] | None],
     is_coarse: bool,
     is_rare: bool,
 ) -> bool:
-    """Whether shaking moves two results by their excess. Out of NaN is infinitely far."""
-    sway = np.zeros(excess.shape)
-    for shake in (Shake(seed, way) for seed in range(_ROUNDS) for way in (1, -1)):
+    """Whether perturbing moves two results by about as much as they differ beyond the tolerance.
+
+    A result that turns from NaN into a number counts as moved by any amount.
+    """
+    movement = np.zeros(excess.shape)
+    for perturbation in (
+        Shake(seed, direction) for seed in range(_ROUNDS) for direction in (1, -1)
+    ):
         moves: Any = 0
-        for old, new in zip(exact, shaken(shake) or exact):
+        for old, new in zip(exact, perturbed(perturbation) or exact):
             gaps = np.nan_to_num(abs(new - 1.0 * old), posinf=0)
             moves = moves + np.where(np.isfinite(new) > np.isfinite(old), np.inf, gaps)
-        sway = np.maximum(sway, moves)
-        if _is_within(excess, sway, is_coarse, is_rare):
+        movement = np.maximum(movement, moves)
+        if _is_within(excess, movement, is_coarse, is_rare):
             return True
     return False
 
 
-def _is_within(excess: Array, sway: Array, is_coarse: bool, is_rare: bool) -> bool:
-    """`is_rare` says that the probe is one of many, and its elements may all err in one way."""
+def _is_within(excess: Array, movement: Array, is_coarse: bool, is_rare: bool) -> bool:
+    """Whether each excess is within some multiple of how far perturbing has moved that element.
+
+    `is_rare` says that the probe is one of many, on which all elements may be off in one direction.
+    """
     if not is_coarse:
-        return bool((excess <= SWAYS * sway).all())
-    # Errors that add up can cancel in every shake, so an element may borrow from the rest.
-    mean = np.sqrt(np.mean(np.square(np.nan_to_num(sway, posinf=0))))
-    if is_rare and (excess <= COARSE_SWAYS * (sway + mean)).all():
+        return bool((excess <= SWAYS * movement).all())
+    # One element's errors may cancel in every round by chance, so the mean movement counts too.
+    mean = np.sqrt(np.mean(np.square(np.nan_to_num(movement, posinf=0))))
+    if is_rare and (excess <= COARSE_SWAYS * (movement + mean)).all():
         return True
-    strays = np.mean(excess > (COARSE_SWAYS - 1) * sway + mean)
-    return bool(strays <= MOST_STRAYS and excess.max() <= COARSE_SWAYS * sway.max())
+    strays = np.mean(excess > (COARSE_SWAYS - 1) * movement + mean)
+    return bool(strays <= MOST_STRAYS and excess.max() <= COARSE_SWAYS * movement.max())

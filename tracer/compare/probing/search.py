@@ -1,7 +1,7 @@
-"""Looks for an input that parts two cones which agree on the first probe.
+"""Searches for an input on which two cones differ, after they have agreed on the first probe.
 
-It tries other scales, since on unit data Relu equals Relu6 and no epsilon shows, and then the rare
-values that the ops themselves single out.
+It first tries other scales, since on values near 1 Relu equals Relu6 and no epsilon shows. Then it
+tries the rare values that the ops' own constants point to.
 """
 
 from __future__ import annotations
@@ -15,19 +15,18 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import typical
 from tracer.compare.conditions import Condition, FiniteValues
-from tracer.compare.probing.aims import AimedValue, Aims
+from tracer.compare.probing.aims import TargetFinder, TargetValue
 from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import EqualityResult, Question
 from tracer.compare.probing.rare import is_valid, masks_a_whole_row, needs_usual_integers
-from tracer.compare.probing.roots import Roots
+from tracer.compare.probing.roots import MOST_RUNS, Roots, found_by_bisection
 from tracer.compare.probing.selections import is_selection
 from tracer.compare.probing.side import Cone
-from tracer.compare.probing.steering import MOST_RUNS, steered
 from tracer.compare.probing.trials import (
     RareTrials,
     ValueTrial,
-    is_settled_by_one_probe,
+    is_one_probe_enough,
     scales,
     work_of,
 )
@@ -44,9 +43,13 @@ _STEERING_WORK = 1 << 26  # elements
 
 
 def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
-    """A leaf that is 0 on the probe, as a rare flag is, hides what is done to it."""
+    """Whether agreeing on one probe is enough for two cones, as it is if both are linear.
+
+    A leaf that is 0 on the probe would hide what is done to it. So zeros are replaced by noise for
+    a second run.
+    """
     flows, leaves = [side.flow for side in pair.sides], pair.usual_leaves()
-    if not pair.is_level or not is_settled_by_one_probe(flows, pair.cones):
+    if not pair.is_level or not is_one_probe_enough(flows, pair.cones):
         return False
     known = {ref: array for ref, array in leaves.items() if array is not None}
     if not pair.ops:
@@ -64,20 +67,22 @@ def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
 
 
 class DifferenceSearch:
+    """The trials for one pair of cones."""
+
     def __init__(self, pair: ConePair, probes: Probes) -> None:
         self._pair, self._probes, (before, after) = pair, probes, pair.sides
         linked = [link.before for link in pair.links.values()]
         self._roots = Roots(before, dict.fromkeys([*pair.cones[0].leaves, *linked]))
         self._domains = self._settable()
         self._trials = RareTrials(self._roots, self._domains, probes)
-        self._aims = Aims(self._roots, after, pair.cones, pair.links)
-        self._unreached: list[AimedValue] = []
+        self._finder = TargetFinder(self._roots, after, pair.cones, pair.links)
+        self._unreached: list[TargetValue] = []
         self.conditions: list[Condition] = []  # on which it depends that nothing was found
 
     def _settable(self) -> dict[Ref, Domain | None]:
-        """The roots that can take any valid value, with those values where they are integers."""
+        """The roots that trials may set, each with its valid integers, or None for real numbers."""
         pair, probes, found = self._pair, self._probes, dict[Ref, Domain | None]()
-        is_formed = any(map(needs_usual_integers, pair.ops))
+        assumes_mask = any(map(needs_usual_integers, pair.ops))
         for ref, array in self._roots.usual.items():
             maker = pair.sides[0].flow.maker.get(ref)
             if not array.size or ref in probes.fixed or (maker and is_selection(maker)):
@@ -85,55 +90,62 @@ class DifferenceSearch:
             is_source = ref in pair.sides[0].sources
             if is_source and (domain := probes.domain(pair.sides[0].flow, ref, array.dtype.name)):
                 is_read_by_both = pair.is_level and domain.role in ("id", "position")
-                found |= {ref: domain} if is_read_by_both or not is_formed else {}
+                found |= {ref: domain} if is_read_by_both or not assumes_mask else {}
             elif array.dtype.kind == "f" and probes.spans[ref] == "free":
                 found[ref] = None
         return found
 
     def difference(self, question: Question) -> EqualityResult | None:
+        """The first difference that a trial shows, or a doubt. None if the cones count as equal."""
         pair, usual = self._pair, self._pair.sides[0].value(question.before)
         size = 0 if usual is None else typical(usual)
 
-        def parts(trial: ValueTrial) -> EqualityResult | None:
-            if trial.told.kind == "scale":
+        def differs_on(trial: ValueTrial) -> EqualityResult | None:
+            if trial.description.kind == "scale":
                 # Large data can saturate a result to all but 0, where only rounding is left of it.
                 floor = TOLERANCE * size * (trial.size > 1)
             else:
                 floor = pair.tolerance * (min(size, trial.size) if question.is_inner else size)
             found = self._difference_on(trial, question, floor)
             if found and (held := self._roots.within_bounds(trial.values)):
-                told = trial.told if trial.told.kind == "scale" else RareInput("bounds")
-                return self._difference_on(ValueTrial(held, told), question, floor)
+                description = (
+                    trial.description if trial.description.kind == "scale" else RareInput("bounds")
+                )
+                return self._difference_on(ValueTrial(held, description), question, floor)
             return found
 
         flows = [side.flow for side in pair.sides]
-        trials = self._trials.all(self._aims, flows, pair.cones, pair.has_half)
+        trials = self._trials.all(self._finder, flows, pair.cones, pair.has_half)
         for trial in chain(
-            self._rescaled(scales(pair.ops, self._roots.ops)), trials, self._steered()
+            self._rescaled(scales(pair.ops, self._roots.ops)), trials, self._bisected()
         ):
-            if parted := parts(trial):
-                parted.rare = self._trials.widened(trial, lambda one: parts(one) is not None)
-                return parted
+            if difference := differs_on(trial):
+                difference.rare = self._trials.widened(
+                    trial, lambda one: differs_on(one) is not None
+                )
+                return difference
         for some in self._trials.not_finite() if guards(pair.ops) else ():
-            if any(map(parts, some)):
-                ref = some[0].told.tensor
+            if any(map(differs_on, some)):
+                ref = some[0].description.tensor
                 self.conditions.append(FiniteValues(ref if ref in flows[0].inputs else None))
         return self._doubt(question, pair.tolerance * size)
 
     @cached_property
-    def _suspects(self) -> list[AimedValue]:
-        targets = self._aims.targets(self._pair.has_half, is_guarded=False)
+    def _suspects(self) -> list[TargetValue]:
+        targets = self._finder.targets(self._pair.has_half, is_guarded=False)
         return [one for one in targets if one.is_suspect and one.is_needed]
 
-    def _steered(self) -> Iterator[ValueTrial]:
-        """Trials for the suspects that carrying back has missed."""
+    def _bisected(self) -> Iterator[ValueTrial]:
+        """Trials found by bisection, for the suspect values that running the ops backwards has
+        missed.
+        """
         roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
         is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
         left = _MOST_STEERED if is_cheap else 0
-        for target in filter(self._trials.has_met, self._suspects) if floats else ():
+        for target in filter(self._trials.was_tried, self._suspects) if floats else ():
             if target.ref.fact.dtype not in FLOATS:
                 continue
-            root, value = self._aims.root_value(target) or (floats[0], None)
+            root, value = self._finder.root_value(target) or (floats[0], None)
             if root not in floats:
                 continue
             made_from = partial(self._value_at, target, root)
@@ -142,14 +154,16 @@ class DifferenceSearch:
                 continue
             if not self._pair.sides[target.side].bounds[target.ref].holds(target.value):
                 continue
-            value = steered(made_from, roots.usual[root], target.value) if left > 0 else None
+            value = (
+                found_by_bisection(made_from, roots.usual[root], target.value) if left > 0 else None
+            )
             left -= 1
             if value is None:
-                self._unreached += [target] * target.is_rivalled
+                self._unreached += [target] * target.has_rival
             else:
                 yield replace(self._trials.setting(root, value), size=abs(target.value))
 
-    def _value_at(self, target: AimedValue, root: Ref, value: Array) -> Array | None:
+    def _value_at(self, target: TargetValue, root: Ref, value: Array) -> Array | None:
         pair, side = self._pair, target.side
         leaves = self._roots.leaves_on(self._trials.setting(root, value).values, is_strict=True)
         again = pair.sides[side].evaluator(
@@ -159,13 +173,15 @@ class DifferenceSearch:
         return made
 
     def _doubt(self, question: Question, floor: float) -> EqualityResult | None:
-        """Like ops with unequal numbers part on a value that was neither reached nor ruled out."""
+        """Gives "undecided" if a suspect value was neither reached by a trial nor ruled out by
+        bounds.
+        """
         pair = self._pair
-        if not all(map(self._trials.has_met, self._suspects)):
+        if not all(map(self._trials.was_tried, self._suspects)):
             return EqualityResult("undecided", rare=RareInput("untried"))
         for target in self._unreached:
             leaves = self._roots.leaves_on({}, is_strict=True)
-            ref, value = self._aims.leaf_value(target) or (None, np.zeros(1))
+            ref, value = self._finder.leaf_value(target) or (None, np.zeros(1))
             if ref is None or value.ndim or (usual := leaves.get(ref)) is None:
                 continue
             if self._probes.spans[ref] == "fixed" or not pair.sides[0].bounds[ref].holds(
@@ -178,21 +194,21 @@ class DifferenceSearch:
                 return EqualityResult("undecided", rare=rare)
         return None
 
-    def other_leaves(self, ladder: Sequence[float]) -> Iterator[Leaves]:
-        """At some scales, and at each number that only one side has."""
-        rescaled = self._rescaled([(scale, 0) for scale in ladder])
-        for trial in chain(rescaled, self._trials.aimed(self._aims, self._suspects)):
+    def other_leaves(self, factors: Sequence[float]) -> Iterator[Leaves]:
+        """Values for the leaves at some scales, and at each number that only one model has."""
+        rescaled = self._rescaled([(scale, 0) for scale in factors])
+        for trial in chain(rescaled, self._trials.aimed(self._finder, self._suspects)):
             values = self._roots.within_bounds(trial.values) or trial.values
             yield self._roots.leaves_on(values, is_strict=False)
 
-    def _rescaled(self, ladder: Sequence[tuple[float, int]]) -> Iterator[ValueTrial]:
+    def _rescaled(self, factors: Sequence[tuple[float, int]]) -> Iterator[ValueTrial]:
         roots = self._roots
         floats = [
             (ref, array)
             for ref, array in roots.usual.items()
             if array.dtype.kind in "fc" and not self._probes.domains.get(ref)
         ]
-        for trial, (scale, sign) in enumerate(ladder if floats else ()):
+        for trial, (scale, sign) in enumerate(factors if floats else ()):
             # The scale is meant for the leaves, and a product of two roots would square it.
             scale = scale**0.5 if scale > 1 and roots.are_multiplied else scale
             places = enumerate(floats, 31 * trial + 1)
@@ -200,7 +216,10 @@ class DifferenceSearch:
             yield ValueTrial(made, RareInput("scale", None, scale), scale)
 
     def _at_scale(self, ref: Ref, array: Array, scale: float, seed: int, sign: int) -> Array:
-        """Another probe, as far as the tensor can take it. With a `sign`, all of that sign."""
+        """A new probe at a scale, as far as the tensor can take it.
+
+        A `sign` makes all elements have it.
+        """
         span = self._probes.spans[ref]
         if span == "fixed" or not (usual := typical(array)):
             return array
@@ -214,7 +233,7 @@ class DifferenceSearch:
         self, trial: ValueTrial, question: Question, floor: float
     ) -> EqualityResult | None:
         pair, roots, (before, after) = self._pair, self._roots, self._pair.sides
-        is_strict = trial.told.kind != "scale"
+        is_strict = trial.description.kind != "scale"
         leaves = roots.leaves_on(trial.values, is_strict)
         arrays = pair.replayed(leaves, None, is_strict)
         if arrays is None or not is_valid(before, question.before, arrays[0]):
@@ -228,5 +247,5 @@ class DifferenceSearch:
                 self.conditions.append("masked-query")
             return found
 
-        found = pair.judged(question, leaves, arrays, trial.told, floor, is_masked)
+        found = pair.judged(question, leaves, arrays, trial.description, floor, is_masked)
         return found if found.status == "different" else None

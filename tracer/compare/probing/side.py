@@ -1,4 +1,4 @@
-"""The values of one model's tensors on probes, worked out when they are asked for."""
+"""The values of one model's tensors on the probes, computed when they are asked for."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from tracer.meanings.reduce import BatchNorm
 from tracer.steps.evaluator import Held
 from tracer.steps.record import Ref, Step
 
-_MOST_KEPT = 1 << 29  # bytes of values; the oldest go, and are worked out again if need be
+_MOST_KEPT = 1 << 29  # bytes of values
 _CONSTANT = object()
 
 
 @dataclass(slots=True)
 class Cone:
-    """The ops that make a tensor from some leaves, in running order."""
+    """The ops that compute the tensor `top` from some leaves, in running order."""
 
     top: Ref
     ops: list[Step]
@@ -33,16 +33,19 @@ class Cone:
 
 
 class Side:
+    """One model under test: its probes, the values computed from them, and where cones stop."""
+
     def __init__(self, flow: DataFlow, opaque: Container[Step]) -> None:
         self.flow, self.opaque = flow, opaque
-        self.given: dict[Ref, Callable[[], Array | None]] = {}  # what is not made by its op
+        self.given: dict[Ref, Callable[[], Array | None]] = {}  # probes, and linked values
         self.sources: set[Ref] = set()  # inputs, and the results of paired anchors
-        self.cuts: set[Ref] = set()  # those, and every tensor that has a match
+        self.cuts: set[Ref] = set()  # where cones stop: the sources and all matched tensors
         self.bounds = Bounds(flow)
         self._evaluator = _OnProbes(self)
         self.values: dict[Ref, Array | None] = self._evaluator.values
 
     def cone(self, top: Ref, stops: Callable[[Ref], bool] | None = None) -> Cone:
+        """The cone of a tensor. By default it goes back to the nearest cuts."""
         maker, data, stops = self.flow.maker, self.flow.data, stops or self.cuts.__contains__
         ops: set[Step] = set()
         leaves: dict[Ref, None] = {}
@@ -57,11 +60,11 @@ class Side:
         return Cone(top, sorted(ops, key=self.flow.graph.place.__getitem__), list(leaves))
 
     def leaves_behind(self, cut: Ref) -> list[Ref]:
-        """The cuts that another one is made from."""
+        """The nearest cuts that another cut is computed from."""
         return self.cone(cut, lambda ref: ref is not cut and ref in self.cuts).leaves
 
     def value(self, ref: Ref) -> Array | None:
-        """None if an op on the way has no values that we know."""
+        """A tensor's value on the first probe. None if an op on the way has no values."""
         if ref not in self.flow.data:
             array: Held = self.flow.constants[ref].array
             return None if isinstance(array, tuple) else array  # a list of tensors
@@ -72,23 +75,28 @@ class Side:
         self,
         cone: Cone,
         leaves: Mapping[Ref, Array | None],
-        shake: Shake | None = None,
+        perturbation: Shake | None = None,
         is_strict: bool = False,
     ) -> Array | None:
-        """A cone's value on other leaves; with `shake`, and constants moved by their rounding."""
+        """A cone's value for other leaves.
+
+        A perturbation also moves the constants by their rounding.
+        """
         if not cone.ops and cone.top not in leaves:
             return self.value(cone.top)
-        value: Array | None = self.evaluator(cone.ops, leaves, shake, is_strict).value(cone.top)
+        value: Array | None = self.evaluator(cone.ops, leaves, perturbation, is_strict).value(
+            cone.top
+        )
         return value
 
     def evaluator(
         self,
         ops: Sequence[Step],
         leaves: Mapping[Ref, Array | None],
-        shake: Shake | None = None,
+        perturbation: Shake | None = None,
         is_strict: bool = False,
     ) -> ProbeEvaluator:
-        again = _OnProbes(self, ops, shake)
+        again = _OnProbes(self, ops, perturbation)
         again.values.update(leaves)
         again.is_strict = is_strict
         return again
@@ -99,6 +107,7 @@ class Side:
                 self.values.pop(ref, None)
 
     def trim(self) -> None:
+        """Drops the older values if too many are kept. They are computed again when needed."""
         if len(self.values) > 4096 or sum(map(_bytes, self.values.values())) > _MOST_KEPT:
             kept = list(self.values.items())[-min(len(self.values) // 2, 1024) :]
             self.values.clear()
@@ -106,17 +115,21 @@ class Side:
 
 
 class _OnProbes(ProbeEvaluator):
-    """Constants are looked up for each use, since an absent one stands in for what its op needs."""
+    """Evaluates one model's ops on probes.
+
+    Constants are looked up at each use, since the stand-in for an absent one depends on the op that
+    reads it.
+    """
 
     def __init__(
         self,
         side: Side,
         ops: Sequence[Step] | None = None,
-        shake: Shake | None = None,
+        perturbation: Shake | None = None,
     ) -> None:
         maker = side.flow.maker if ops is None else {ref: op for op in ops for ref in op.results}
         super().__init__(None, maker.get)
-        self._side, self._shake = side, shake
+        self._side, self._perturbation = side, perturbation
         self._given = side.given if ops is None else {}
 
     def is_leaf(self, ref: Ref) -> bool:
@@ -142,11 +155,11 @@ class _OnProbes(ProbeEvaluator):
         known = self._side.flow.constants[step.operands[place]]
         if known.array is None:
             return _neutral(step, place) if known.is_absent else None
-        if self._shake is None:
+        if self._perturbation is None:
             return known.array
         if (bound := known.bound) is None:
-            return self._shake.nudged(known.array)
-        return np.asarray(known.array + bound * self._shake.signs(known.array.shape))
+            return self._perturbation.nudged(known.array)
+        return np.asarray(known.array + bound * self._perturbation.signs(known.array.shape))
 
 
 def _bytes(array: Array | None) -> int:
@@ -154,7 +167,10 @@ def _bytes(array: Array | None) -> int:
 
 
 def _neutral(op: Step, place: int) -> Array | None:
-    """A stand-in for an absent constant that leaves the data alone, so folding is no change."""
+    """A stand-in for an absent constant that leaves the data unchanged, such as 1 for a factor.
+
+    Then it makes no difference whether a converter has folded that constant away.
+    """
     fact, meaning = op.operands[place].fact, op.meaning
     if fact.size is None or "float" not in (fact.dtype or ""):
         return None

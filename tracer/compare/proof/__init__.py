@@ -1,1 +1,1 @@
-"""What is equal in the two models at every size, shown by their structure and with no probe."""
+"""Proves from their structure that parts of two models are equal at every size. Nothing is run."""

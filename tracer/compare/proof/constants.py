@@ -1,4 +1,4 @@
-"""Whether a constant of each model holds the same numbers, up to how they were stored."""
+"""Tells whether a constant of each model holds the same numbers, but for rounding in storage."""
 
 from __future__ import annotations
 
@@ -27,30 +27,39 @@ _FEW_BYTES = 1 << 14  # up to this many, a copy is quicker than a call of NumPy
 _SIGNATURE = [sin(n * n) for n in range(1, 17)]  # any numbers without a pattern
 
 
-class Compared(NamedTuple):
-    """One serves all rounds, and both uses of a tied embedding."""
+class ComparisonCache(NamedTuple):
+    """The results of comparing constants.
 
-    closeness: dict[Hashable, Closeness | None]  # by the recipes of two large constants
+    All rounds of a proof share them, to read weights once.
+    """
+
+    closeness: dict[Hashable, Closeness | None]  # by the `_computation_key` of two large constants
     copies: dict[tuple[Ref, Ref], bool]
 
 
-class ConstantPairs:
+class ConstantComparer:
+    """Compares constants of BEFORE with constants of AFTER, by the cheapest test that decides."""
+
     def __init__(
-        self, before: ConstantEvaluator, after: ConstantEvaluator, compared: Compared
+        self, before: ConstantEvaluator, after: ConstantEvaluator, cache: ComparisonCache
     ) -> None:
-        self.sides, self._compared = (before, after), compared.closeness
-        self.rounded: list[Closeness] = []  # the alike pairs that are not equal
-        self._copies = compared.copies
+        self.sides, self._cached_closeness = (before, after), cache.closeness
+        self.rounded: list[Closeness] = []  # the pairs that are equal only within rounding
+        self._copies = cache.copies
 
     def are_alike(self, ours: Ref, theirs: Ref, is_exact: bool = False) -> bool:
-        """Their shapes must broadcast. Missing bytes are alike: the region gets its doubt later."""
+        """Whether two constants are equal within rounding. Their shapes must broadcast.
+
+        Constants whose bytes are missing count as equal here. A later check makes their region
+        undecided.
+        """
         if self._are_copies(ours, theirs):
             return True
         left, right = map(first_rows, self.sides, (ours, theirs))
         if left.array is None or right.array is None:
             return (left.is_absent or right.is_absent) and ours.fact.size == theirs.fact.size
         if None in (ours.fact.size, theirs.fact.size) and left.array.shape != right.array.shape:
-            return False  # as of two tables, whose lengths only their values tell
+            return False  # such as two hash tables, whose lengths the trace does not know
         if (left.array.dtype.kind in "iu") != (right.array.dtype.kind in "iu"):
             return False
         if is_exact or "O" in (left.array.dtype.kind, right.array.dtype.kind):
@@ -59,7 +68,7 @@ class ConstantPairs:
                 return False
             is_fitting = old.shape == new.shape or 1 in (old.size, new.size)
             return is_fitting and bool(np.all(old == new))
-        if (ours.fact.size or 0) > SLAB and _start_apart(left.array, right.array):
+        if (ours.fact.size or 0) > SLAB and _look_unrelated(left.array, right.array):
             return False
         found = self._closeness(ours, theirs)
         if found and found.holds and found.is_rounded:
@@ -67,7 +76,7 @@ class ConstantPairs:
         return found is not None and found.holds
 
     def signature(self, side: int, ref: Ref) -> float:
-        """A number that is near for alike constants, to sort many of one shape by."""
+        """A number that is nearly the same for nearly equal constants, to sort candidates by."""
         array = first_rows(self.sides[side], ref).array
         if array is None or array.dtype.kind not in "fiu":
             return 0
@@ -77,13 +86,15 @@ class ConstantPairs:
     def _closeness(self, *pair: Ref) -> Closeness | None:
         if (pair[0].fact.size or 0) <= SLAB:
             return closeness(self.sides, pair[0], pair[1], CONSTANT_TOLERANCE)
-        key = *map(_recipe, self.sides, pair), pair[0].fact.shape == pair[1].fact.shape
-        if key not in self._compared:
-            self._compared[key] = closeness(self.sides, pair[0], pair[1], CONSTANT_TOLERANCE)
-        return self._compared[key]
+        key = *map(_computation_key, self.sides, pair), pair[0].fact.shape == pair[1].fact.shape
+        if key not in self._cached_closeness:
+            self._cached_closeness[key] = closeness(
+                self.sides, pair[0], pair[1], CONSTANT_TOLERANCE
+            )
+        return self._cached_closeness[key]
 
     def _are_copies(self, *goal: Ref) -> bool:
-        """The same steps on the same bytes. Nothing need be decoded to see that."""
+        """Whether the same steps make both constants from the same bytes. Nothing is decoded."""
         if goal[0].constant and goal[1].constant:
             return self._have_equal_bytes(goal[0], goal[1])
         pending = [(goal[0], goal[1])]
@@ -114,8 +125,8 @@ class ConstantPairs:
         return self._copies[ours, theirs]
 
 
-def _start_apart(ours: Array, theirs: Array) -> bool:
-    """Whether the first rows are as far apart as unrelated ones, which spares reading a slab."""
+def _look_unrelated(ours: Array, theirs: Array) -> bool:
+    """Whether the first rows already look unrelated, so that the rest need not be read."""
     if ours.shape != theirs.shape or ours.size < _FEWEST_SAMPLED or ours.dtype.kind != "f":
         return False
     gap, *sizes = map(np.linalg.norm, (ours - theirs, ours, theirs))
@@ -149,8 +160,11 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     return len(first) == len(second)
 
 
-def _recipe(constants: ConstantEvaluator, goal: Ref) -> Hashable:
-    """How a constant's elements are made, in their order. Its own shape is no part of that."""
+def _computation_key(constants: ConstantEvaluator, goal: Ref) -> Hashable:
+    """A key for how a constant is computed from stored tensors. Reshapes are left out of it.
+
+    So the two uses of a tied embedding have one key, and its weights are compared once.
+    """
 
     def step_of(ref: Ref) -> Step | None:
         return None if constants.is_leaf(ref) else constants.step_of(ref)

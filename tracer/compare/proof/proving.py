@@ -1,7 +1,8 @@
-"""Proves what it can, at symbolic sizes.
+"""Proves as much as it can of two models, at symbolic sizes, in up to three rounds.
 
-The steps are compared as they are spelt, which is quick and pairs them one by one. If that leaves
-anything, they are compared again in normal form, or half-way there if that will do.
+First the steps are compared as the files spell them, which is quick and pairs them one by one. If
+some are left, each op is given one spelling. If that is not enough either, both models are brought
+to normal form.
 """
 
 from __future__ import annotations
@@ -13,11 +14,11 @@ from dataclasses import replace
 from tracer import dims
 from tracer.compare.pairing.plans import PairingPlan
 from tracer.compare.pairing.sizing import Sized
-from tracer.compare.proof.constants import Compared
-from tracer.compare.proof.forms import Form, form_of
+from tracer.compare.proof.constants import ComparisonCache
+from tracer.compare.proof.forms import Form, mask_assumption
 from tracer.compare.proof.twins import Twins
 from tracer.compare.steps.flow import data_graph
-from tracer.compare.steps.op_kinds import function_of, held_dtype
+from tracer.compare.steps.op_kinds import held_dtype
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.views import Digits, View, digits
@@ -29,6 +30,12 @@ from tracer.steps.record import Ref, Step
 
 
 class Proof:
+    """The rounds of a proof, and the steps that they leave unproved.
+
+    With `crosses_layers` the proof goes on past a layer whose input is not proved. Without
+    `rewrites` there is only the first round.
+    """
+
     def __init__(
         self, symbolic: Sized, plan: PairingPlan, crosses_layers: bool = True, rewrites: bool = True
     ) -> None:
@@ -36,7 +43,7 @@ class Proof:
         self.spelt = [*map(data_graph, self.traces, plan.lone)]
         self.rounds: list[Twins] = []
         self.form: Form | None = None
-        # Each side's steps that have no twin in the last round, at symbolic sizes.
+        # For each model, the steps that have no counterpart in the last round.
         self.unproved = [*self.spelt[0].steps], [*self.spelt[1].steps]
         if any(trace.errors for trace in self.traces):
             return
@@ -46,16 +53,18 @@ class Proof:
             for i, j in plan.both()
             if _are_fed_alike(before.inputs[i], after.inputs[j])
         }
-        kept = {ref: ours for ref, (ours, axes) in fed.items() if _view(ours, ref, axes) is None}
-        compared = Compared({}, {})
+        kept = {
+            ref: ours for ref, (ours, axes) in fed.items() if _input_view(ours, ref, axes) is None
+        }
+        compared = ComparisonCache({}, {})
         self._add(Twins(self.traces, self.spelt, kept, False, compared))
         if rewrites and any(self.unproved):
-            if form := form_of(self.spelt, plan):
+            if form := mask_assumption(self.spelt, plan):
                 self.form, before, after = form, form.applied(0, before), form.applied(1, after)
             after, inputs = _fed_as_before(after, fed)
             unpacks = layer_sizes(before) != layer_sizes(after)
             halfway = [respelt(before), respelt(after)]
-            if not form and _kinds(halfway[0]) == _kinds(halfway[1]):
+            if not form and _step_counts(halfway[0]) == _step_counts(halfway[1]):
                 self._add(Twins(self.traces, halfway, inputs, False, compared))
                 if not any(self.unproved):
                     return
@@ -63,33 +72,34 @@ class Proof:
             normal = [finished(graph, unpacks) for graph in halfway]
             self._add(Twins(self.traces, normal, inputs, crosses_layers, compared))
 
-    def _add(self, twins: Twins) -> None:
-        self.rounds.append(twins)
-        known, (before, after) = twins.representative, twins.graphs
+    def _add(self, numbering: Twins) -> None:
+        self.rounds.append(numbering)
+        known, (before, after) = numbering.representative, numbering.graphs
         met = {known.get(ref) for step in after.steps for ref in step.results}
         met.update(before.inputs)
-        taken = {*twins.steps.values()}
+        taken = {*numbering.steps.values()}
         ours = [step for step in before.steps if step not in taken]
-        theirs = [step for step in after.steps if step not in twins.steps]
+        theirs = [step for step in after.steps if step not in numbering.steps]
         self.unproved = (
             [step for step in ours if met.isdisjoint([known[ref] for ref in step.results])],
             [step for step in theirs if known.keys().isdisjoint(step.results)],
         )
 
 
-def _kinds(graph: StepGraph) -> Counter[tuple[type, str]]:
-    return Counter([(type(step.meaning), function_of(step)) for step in graph.steps])
+def _step_counts(graph: StepGraph) -> Counter[tuple[type, str]]:
+    return Counter([(type(step.meaning), step.function) for step in graph.steps])
 
 
 def _are_fed_alike(ours: Ref, theirs: Ref) -> bool:
+    """Whether two inputs have as many elements, in types that hold the same values."""
     dtypes = {held_dtype(ours), held_dtype(theirs)}
-    is_kin = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= WIDE_INTEGERS
+    are_types_alike = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= WIDE_INTEGERS
     counts = [ref.fact.shape and dims.product(ref.fact.shape) for ref in (ours, theirs)]
-    return is_kin and (counts[0] == counts[1] or {*counts} == {(), 1})
+    return are_types_alike and (counts[0] == counts[1] or {*counts} == {(), 1})
 
 
-def _view(ours: Ref, theirs: Ref, axes: Sequence[int | None] | None) -> Digits | None:
-    """How after's input is made of before's. None if it is that as it is."""
+def _input_view(ours: Ref, theirs: Ref, axes: Sequence[int | None] | None) -> Digits | None:
+    """The view that makes AFTER's input from that of BEFORE. None if the two are laid out alike."""
     source, shape = ours.fact.shape, theirs.fact.shape
     if source is None or shape is None or axes is None:
         return None
@@ -100,18 +110,18 @@ def _view(ours: Ref, theirs: Ref, axes: Sequence[int | None] | None) -> Digits |
 def _fed_as_before(
     graph: StepGraph, fed: Mapping[Ref, tuple[Ref, Sequence[int | None] | None]]
 ) -> tuple[StepGraph, dict[Ref, Ref]]:
-    """After's graph with inputs in before's layout, and before's input for each of those."""
-    inputs, steps, twins = [], [], {}
+    """Gives AFTER's graph inputs in BEFORE's layout, and maps each to BEFORE's input."""
+    inputs, steps, partners = [], [], {}
     for ref in graph.inputs:
         inputs.append(ref)
         if ref not in fed:
             continue
         ours, users = fed[ref][0], graph.users(ref)
-        if view := _view(ours, ref, fed[ref][1]):
+        if view := _input_view(ours, ref, fed[ref][1]):
             if not users or 0 in view.shape:
                 continue
             inputs[-1] = Ref(Fact(ref.fact.dtype, ours.fact.shape), None, ref.origin)
             operands = [inputs[-1], integers(view.split), integers(view.shape)]
             steps.append(Step(View(view.order), operands, users[0].site, [ref]))
-        twins[inputs[-1]] = ours
-    return replace(graph, inputs=inputs, steps=[*steps, *graph.steps]), twins
+        partners[inputs[-1]] = ours
+    return replace(graph, inputs=inputs, steps=[*steps, *graph.steps]), partners

@@ -1,7 +1,7 @@
-"""When a large image of a fixed size may be tested as a small one.
+"""Decides when a model for a large image of a fixed size may be tested on a small image.
 
-What is proved at the true size needs no test. What is not must do the same to each neighbourhood
-of pixels however many there are, and meet the borders in the same way.
+What is proved at the true size needs no test. Each unproved step must treat a neighbourhood of
+pixels in the same way at both sizes, and must meet the borders in the same way.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
-_LARGE = 1 << 22  # elements of a tensor that is dear to probe
+_LARGE = 1 << 22  # elements of a tensor that is costly to probe
 _PERIODS = (96, 192, 384, 768)  # multiples of the usual total strides
 _WINDOWS = Conv | ConvTranspose | Pool
 _LOCAL = _WINDOWS | Pointwise | PerChannel | Cast | BatchNorm | View | Concat | Pad | MatMul
@@ -54,7 +54,7 @@ def _fixed_elements(shape: Sequence[Dim]) -> int:
 
 
 def stands_for(small: Proof, large: Proof) -> bool:
-    """Whether a test of what one proof leaves is a test of what the other does."""
+    """Whether a test of what is unproved on the small image holds for the large one too."""
     if not small.rounds or not all(map(_are_traced_alike, small.traces, large.traces)):
         return False
     for proof in (small, large):
@@ -63,21 +63,26 @@ def stands_for(small: Proof, large: Proof) -> bool:
             return False
     sides = zip(small.unproved, large.unproved, large.rounds[-1].graphs)
     return all(
-        len(steps) == len(twins)
-        and all(_is_set_alike(step, twin, graph) for step, twin in zip(steps, twins))
-        and _is_roomy(steps, twins)
-        for steps, twins, graph in sides
+        len(steps) == len(large_steps)
+        and all(
+            _has_same_settings(step, large_step, graph)
+            for step, large_step in zip(steps, large_steps)
+        )
+        and _do_windows_fit(steps, large_steps)
+        for steps, large_steps, graph in sides
     )
 
 
 def _are_traced_alike(small: Trace, large: Trace) -> bool:
-    steps, twins = small.graph.steps, large.graph.steps
-    if len(steps) != len(twins):
+    steps, large_steps = small.graph.steps, large.graph.steps
+    if len(steps) != len(large_steps):
         return False
-    for step, twin in zip(steps, twins):
-        if step.site.node is not twin.site.node or type(step.meaning) is not type(twin.meaning):
+    for step, large_step in zip(steps, large_steps):
+        if step.site.node is not large_step.site.node or type(step.meaning) is not type(
+            large_step.meaning
+        ):
             return False
-        facts = [(one.fact, other.fact) for one, other in zip(step.operands, twin.operands)]
+        facts = [(one.fact, other.fact) for one, other in zip(step.operands, large_step.operands)]
         if all(one == other for one, other in facts):
             continue
         # A size may go into other sizes and shapes, but not into the numbers that are computed.
@@ -88,13 +93,16 @@ def _are_traced_alike(small: Trace, large: Trace) -> bool:
         # A long sum may overflow a narrow type where a short one does not.
         if isinstance(step.meaning, _SUMMING) and facts[0][0].dtype not in ("float32", "float64"):
             return False
-        if not _is_roomy([step], [twin]):
+        if not _do_windows_fit([step], [large_step]):
             return False
     return True
 
 
 def _not_local(trace: Trace, graph: StepGraph, steps: Sequence[Step]) -> Counter[Hashable]:
-    """The steps that may turn on the very size. Both models must have the same."""
+    """Counts the steps whose effect may depend on the exact size.
+
+    Both models must have the same.
+    """
     return Counter(
         (meaning_key(trace, step), *[_setting(graph, ref) for ref in step.operands])
         for step in steps
@@ -106,7 +114,7 @@ def _setting(graph: StepGraph, ref: Ref) -> Hashable:
     return plain(ref.fact.shape), None if ref in graph.data else plain(ref.fact.contents)
 
 
-def _is_set_alike(small: Step, large: Step, graph: StepGraph) -> bool:
+def _has_same_settings(small: Step, large: Step, graph: StepGraph) -> bool:
     if small.site.node is not large.site.node or len(small.operands) != len(large.operands):
         return False
     if not isinstance(large.meaning, _LOCAL) or isinstance(large.meaning, View):
@@ -117,23 +125,29 @@ def _is_set_alike(small: Step, large: Step, graph: StepGraph) -> bool:
     )
 
 
-def _is_roomy(steps: Sequence[Step], twins: Sequence[Step]) -> bool:
-    """Whether windows in a row keep clear of one border, and stop as far from it as before."""
+def _do_windows_fit(steps: Sequence[Step], large_steps: Sequence[Step]) -> bool:
+    """Whether the small image is large enough for a chain of windows, and suits their strides.
+
+    No pixel may see both borders, and each last window must end as far from the border as it does
+    on the large image.
+    """
     reached: Counter[tuple[Dim, int]] = Counter()
-    for step, twin in zip(steps, twins):
+    for step, large_step in zip(steps, large_steps):
         if not isinstance(meaning := step.meaning, _WINDOWS):
             continue
         if step.operands[0].fact.shape is None or step.results[0].fact.shape is None:
             return False
-        for axis, (ours, theirs) in enumerate(zip(_slides(meaning, step), _slides(meaning, twin))):
+        for axis, (ours, theirs) in enumerate(
+            zip(_slides(meaning, step), _slides(meaning, large_step))
+        ):
             if ours.size == theirs.size:
                 continue
             reached[ours.size, axis] += (ours.taps - 1) * ours.dilation
             if not isinstance(ours.size, int):
                 return False
-            is_in_step = (theirs.size - ours.size) % ours.stride == 0
-            is_in_step |= isinstance(meaning, ConvTranspose)
-            if not is_in_step or ours.size <= 2 * reached[ours.size, axis] + 2:
+            suits_stride = (theirs.size - ours.size) % ours.stride == 0
+            suits_stride |= isinstance(meaning, ConvTranspose)
+            if not suits_stride or ours.size <= 2 * reached[ours.size, axis] + 2:
                 return False
     return True
 

@@ -1,8 +1,9 @@
-"""Finds the tensors of two step graphs that equal steps make from equal operands.
+"""Value numbering across two step graphs: finds the tensors that are computed in the same way.
 
-Each tensor of before gets a *representative*: itself, or an earlier one that is made in the same
-way. A tensor of after gets the representative of its twin, if it has one. By induction over the
-steps, tensors with one representative are equal on every input.
+Each tensor of BEFORE gets a *representative*: itself, or an earlier tensor that an equal step makes
+from equal operands. A step of AFTER has a *counterpart* if BEFORE has an equal step on operands
+with the same representatives, and its results then get those of the counterpart. By induction over
+the steps, tensors with one representative are equal on every input.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ from functools import cache, partial
 from math import isclose
 
 from tracer.compare.pairing.identical import STATED, meaning_key, plain
-from tracer.compare.proof.constants import Compared, ConstantPairs
+from tracer.compare.proof.constants import ComparisonCache, ConstantComparer
 from tracer.compare.steps.constants import ConstantEvaluator
-from tracer.compare.steps.op_kinds import COMPARISONS, function_of
+from tracer.compare.steps.op_kinds import COMPARISONS
 from tracer.compare.steps.unrounded import largest_probe
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
@@ -37,14 +38,15 @@ from tracer.steps.record import Ref, Step
 
 _COMMUTING = frozenset({"add", "mul", "max", "min", "and", "or", "xor", "equal", "not_equal"})
 _LAYERS = Conv | ConvTranspose | MatMul | Gather
-_FEW = 4  # candidates that are tried in turn; of more, those with the nearest constants are
+_FEW = 4  # up to this many candidates are all tried; of more, only the nearest ones
 
 
 class Twins:
-    """`inputs` has before's input for each of after's.
+    """One round of a proof. `inputs` maps each input of AFTER to that of BEFORE.
 
-    With `crosses_layers`, two layers with equal weights are twins even if their data is not known
-    to be equal. They are listed in `assumed`: all that follows them holds once a test shows that.
+    With `crosses_layers`, two layers with equal weights are counterparts even if their inputs are
+    not known to be equal. Such layers are listed in `assumed`. What is proved after them holds once
+    a test shows that their inputs are equal.
     """
 
     def __init__(
@@ -53,11 +55,11 @@ class Twins:
         graphs: Sequence[StepGraph],
         inputs: Mapping[Ref, Ref],
         crosses_layers: bool,
-        compared: Compared,
+        compared: ComparisonCache,
     ) -> None:
         self._traces, self.graphs, self._crosses_layers = traces, graphs, crosses_layers
         self.representative = {ref: ref for ref in graphs[0].inputs} | dict(inputs)
-        self.steps: dict[Step, Step] = {}  # before's for each of after's
+        self.steps: dict[Step, Step] = {}  # the counterpart of each step of AFTER
         self.assumed: set[Step] = set()
         before, after = (
             ConstantEvaluator(
@@ -67,51 +69,65 @@ class Twins:
             )
             for trace, graph in zip(traces, graphs)
         )
-        self._constants = ConstantPairs(before, after, compared)
+        self._constants = ConstantComparer(before, after, compared)
         self.rounded = self._constants.rounded
-        self._offered: defaultdict[Hashable, list[Step]] = defaultdict(list)
+        self._by_key: defaultdict[Hashable, list[Step]] = defaultdict(list)
         self._signatures: dict[Hashable, list[float]] = {}
         self._taken: set[Step] = set()
-        self._shapes = [cache(partial(_stated_sizes, graph)) for graph in graphs]
+        self._shapes = [cache(partial(_comparable_shape, graph)) for graph in graphs]
         for step in graphs[0].steps:
-            self._offer(step)
+            self._add_before(step)
         for step in graphs[1].steps:
-            self._find(step)
+            self._match_after(step)
 
-    def _offer(self, step: Step) -> None:
-        if self._passes_on(0, step):
+    def _add_before(self, step: Step) -> None:
+        """Enters a step of BEFORE under its key, unless it repeats an earlier step."""
+        if self._skip_index_cast(0, step):
             return
-        offered, twin = self._offered[self._key(0, step)], step
-        if offered and not (step.meaning.varies or isinstance(step.meaning, STATED)):
-            stored, is_keyed = self._stored(0, step), not isinstance(step.meaning, Gather | Norm)
-            copies = (one for one in offered[-_FEW:] if _are_copies(self._stored(0, one), stored))
-            twin = next((one for one in copies if is_keyed or one.meaning == step.meaning), step)
-        self.representative.update(zip(step.results, twin.results))
-        if twin is step:
-            offered.append(step)
-        if twin is step and self._crosses_layers and self.weights(0, step):
-            self._offered[self._key(0, step, sees_data=False)].append(step)
+        same_key, counterpart = self._by_key[self._key(0, step)], step
+        if same_key and not (step.meaning.varies or isinstance(step.meaning, STATED)):
+            stored, is_keyed = (
+                self._stored_constants(0, step),
+                not isinstance(step.meaning, Gather | Norm),
+            )
+            copies = (
+                one
+                for one in same_key[-_FEW:]
+                if _are_copies(self._stored_constants(0, one), stored)
+            )
+            counterpart = next(
+                (one for one in copies if is_keyed or one.meaning == step.meaning), step
+            )
+        self.representative.update(zip(step.results, counterpart.results))
+        if counterpart is step:
+            same_key.append(step)
+        if counterpart is step and self._crosses_layers and self.weights(0, step):
+            self._by_key[self._key(0, step, sees_data=False)].append(step)
 
-    def _find(self, step: Step) -> None:
+    def _match_after(self, step: Step) -> None:
+        """Looks for the counterpart of a step of AFTER."""
         data, known = self.graphs[1].data, self.representative
-        twin = None
+        counterpart = None
         if all(ref in known for ref in step.operands if ref in data):
-            if self._passes_on(1, step):
+            if self._skip_index_cast(1, step):
                 return
-            twin = next(iter(self._alike(self._key(1, step), step, 1)), None)
-        weights = self.weights(1, step) if twin is None and self._crosses_layers else None
+            counterpart = next(iter(self._equal_steps(self._key(1, step), step, 1)), None)
+        weights = self.weights(1, step) if counterpart is None and self._crosses_layers else None
         if weights and weights.origin is None:
-            found = self._alike(self._key(1, step, sees_data=False), step, 2)
+            found = self._equal_steps(self._key(1, step, sees_data=False), step, 2)
             if len(found) == 1 and found[0] not in self._taken:
-                twin = found[0]
+                counterpart = found[0]
                 self.assumed.add(step)
-        if twin:
-            self.steps[step] = twin
-            self._taken.add(twin)
-            known.update(zip(step.results, twin.results))
+        if counterpart:
+            self.steps[step] = counterpart
+            self._taken.add(counterpart)
+            known.update(zip(step.results, counterpart.results))
 
     def weights(self, side: int, step: Step) -> Ref | None:
-        """The constant of a dense layer, a convolution or a table."""
+        """The weights of a dense layer, a convolution or an embedding table.
+
+        None for other steps.
+        """
         if not isinstance(step.meaning, _LAYERS):
             return None
         weights, data = step.operands[0], step.operands[1]
@@ -121,8 +137,11 @@ class Twins:
         is_layer = data in graph.data and weights not in graph.data
         return weights if is_layer and not is_part(graph, weights) else None
 
-    def _passes_on(self, side: int, step: Step) -> bool:
-        """Takes a cast between the two types of index for its operand, where it loses nothing."""
+    def _skip_index_cast(self, side: int, step: Step) -> bool:
+        """Treats a cast between int32 and int64 as a copy, if it loses nothing.
+
+        True if it does so.
+        """
         if type(step.meaning) is not Cast:
             return False
         (data,), (result,), graph = step.operands, step.results, self.graphs[side]
@@ -134,7 +153,7 @@ class Twins:
         return True
 
     def _key(self, side: int, step: Step, sees_data: bool = True) -> Hashable:
-        """All that decides a step's results, but for the elements of its stored constants."""
+        """Everything that decides a step's results, except the elements of its stored constants."""
         meaning, graph = step.meaning, self.graphs[side]
         is_pointwise = type(meaning) is Pointwise
         operands: list[Hashable] = []
@@ -156,7 +175,7 @@ class Twins:
         if type(meaning) is Norm:
             return plain(replace(meaning, epsilon=0)), shapes, *operands
         if type(meaning) is Cast and meaning.dtype in FLOATS:
-            return "float", shapes, *operands  # whether a type is too narrow is another check
+            return "float", shapes, *operands  # another check finds types that are too narrow
         if not isinstance(meaning, Pointwise) or not is_pointwise:
             return meaning_key(self._traces[side], step), shapes, tuple(operands)
         commutes = meaning.function in _COMMUTING and len(operands) == 2
@@ -164,12 +183,16 @@ class Twins:
         dtype = "float" if meaning.dtype in FLOATS else meaning.dtype
         return meaning.function, plain(meaning.params), dtype, shapes, both
 
-    def _stored(self, side: int, step: Step) -> list[Ref]:
+    def _stored_constants(self, side: int, step: Step) -> list[Ref]:
+        """The constants of a step whose elements are not in its key, and must be compared."""
         constants = [ref for ref in step.operands if ref not in self.graphs[side].data]
         return [ref for ref in constants if self._elements(side, ref) is None]
 
     def _elements(self, side: int, ref: Ref) -> Hashable:
-        """Those of a constant that is a few integers or formulas, which a key can hold."""
+        """The elements of a constant that is a few integers or formulas.
+
+        None for other constants.
+        """
         fact = ref.fact
         if ref.value is not None and ref.value.quantization is not None:
             return None
@@ -180,9 +203,9 @@ class Twins:
         array = self._constants.sides[side][ref].array
         return None if array is None or array.dtype.kind == "f" else contents_of(array)
 
-    def _alike(self, key: Hashable, step: Step, most: int) -> list[Step]:
-        """Before's steps with that key and this one's constants. Those without a twin are first."""
-        candidates, stored = self._offered.get(key, []), self._stored(1, step)
+    def _equal_steps(self, key: Hashable, step: Step, most: int) -> list[Step]:
+        """Up to `most` steps of BEFORE with this key and equal constants, unmatched ones first."""
+        candidates, stored = self._by_key.get(key, []), self._stored_constants(1, step)
         if not candidates:
             return []
         if stored and len(candidates) > _FEW:
@@ -193,31 +216,34 @@ class Twins:
         for other in sorted(candidates, key=self._taken.__contains__):
             if len(found) == most or (is_unique and other in self._taken):
                 break
-            if not self._are_set_alike(other, step):
+            if not self._have_same_settings(other, step):
                 continue
-            pairs = zip(self._stored(0, other), stored)
+            pairs = zip(self._stored_constants(0, other), stored)
             if all(self._constants.are_alike(*pair, is_exact) for pair in pairs):
                 found.append(other)
         return found
 
-    def _are_set_alike(self, ours: Step, theirs: Step) -> bool:
-        """For the settings that a key leaves out."""
+    def _have_same_settings(self, ours: Step, theirs: Step) -> bool:
+        """Compares the settings that a key leaves out, because they need not be exactly equal."""
         old, new = ours.meaning, theirs.meaning
         if isinstance(old, Norm) and isinstance(new, Norm):
             is_half = "float16" in [step.results[0].fact.dtype for step in (ours, theirs)]
             tolerance = HALF_TOLERANCE if is_half else CONSTANT_TOLERANCE
             return isclose(old.epsilon, new.epsilon, rel_tol=tolerance)
         if isinstance(old, Gather) and isinstance(new, Gather):
-            # What after makes of an index that before refuses is no matter, nor is a negative id.
+            # An index that BEFORE refuses, or a negative token id, is no valid input.
             is_kept = old.checked or (old.outside, old.wraps) == (new.outside, new.wraps)
             is_id = self.graphs[0].root(ours.operands[1]) in self.graphs[0].inputs
             return is_id or (is_kept and (new.wraps or not old.wraps))
         return True
 
     def _nearest(self, key: Hashable, constant: Ref) -> list[Step]:
-        candidates, signature = self._offered[key], self._constants.signature
+        """Of many steps with one key, the few whose first constant is nearest to this one."""
+        candidates, signature = self._by_key[key], self._constants.signature
         if key not in self._signatures:
-            numbers = {step: signature(0, self._stored(0, step)[0]) for step in candidates}
+            numbers = {
+                step: signature(0, self._stored_constants(0, step)[0]) for step in candidates
+            }
             candidates.sort(key=numbers.__getitem__)
             self._signatures[key] = sorted(numbers.values())
         ordered, number = self._signatures[key], signature(1, constant)
@@ -226,13 +252,16 @@ class Twins:
         return [candidates[i] for i in sorted(near, key=lambda i: abs(ordered[i] - number))]
 
 
-def _stated_sizes(graph: StepGraph, shape: Shape | None) -> Hashable:
-    """A size that data decides follows from the operands, however each trace has spelt it."""
+def _comparable_shape(graph: StepGraph, shape: Shape | None) -> Hashable:
+    """A shape without the sizes that data decides, since each trace names those differently.
+
+    They need no comparing: equal steps on equal operands give equal sizes.
+    """
     return shape and tuple([n if type(n) is int or graph.fixes(n) else None for n in shape])
 
 
 def _are_copies(ours: Sequence[Ref], theirs: Sequence[Ref]) -> bool:
-    """For the constants of two steps of one model."""
+    """Whether two steps of one model have the same constants."""
     return all(
         one is other
         or (
@@ -245,6 +274,7 @@ def _are_copies(ours: Sequence[Ref], theirs: Sequence[Ref]) -> bool:
 
 
 def _only_indexes(graph: StepGraph, ref: Ref) -> bool:
+    """Whether a tensor is used only as the indices of a Gather."""
     refs = [ref]
     for one in refs:
         for step in graph.users(one):
@@ -261,7 +291,7 @@ def _picks_elements(graph: StepGraph, step: Step) -> bool:
     That is so for a resize, a range and a comparison. It is also so for floats that are then cast
     to an index, as a distance is cast to its bucket in T5.
     """
-    if isinstance(step.meaning, Resize | Range) or function_of(step) in COMPARISONS:
+    if isinstance(step.meaning, Resize | Range) or step.function in COMPARISONS:
         return True
     if type(step.meaning) is not Pointwise or step.results[0].fact.dtype not in FLOATS:
         return False

@@ -1,1 +1,1 @@
-"""What two models ask of their input sizes, and which sizes they are compared at."""
+"""What two models require of their input sizes, and the sizes at which they are compared."""

@@ -1,4 +1,4 @@
-"""Chooses the numbers at which sizes that depend on data are tested."""
+"""Chooses test values for sizes that depend on data, such as the count of a NonZero."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from tracer import dims
-from tracer.compare.sizes.given import GivenSizes, Giving, counts, open_sizes, within
+from tracer.compare.sizes.given import (
+    GivenSizes,
+    SizeSubstitution,
+    counts,
+    nearest_allowed,
+    open_sizes,
+)
 from tracer.compare.thresholds import DATA_SIZES, ENDLESS_SIZE, LONGEST_DATA_SIZE
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import Atom, Max, Min, Positive, bare
@@ -15,11 +21,11 @@ from tracer.dims.substitution import all_atoms
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 
-_MOST_TESTS = 4  # of a size, that only one side has
+_MOST_TESTS = 4  # the most comparisons with a size that get tests of their own
 
 
 class DataSizes:
-    """The sizes of two traces that the sizes of their inputs leave open."""
+    """The sizes in two traces that data decides. It is false if there are none."""
 
     def __init__(self, traces: Sequence[Trace]) -> None:
         self._traces = traces
@@ -31,31 +37,33 @@ class DataSizes:
         return any(self._open)
 
     def least(self) -> GivenSizes | None:
-        """At the first of the usual sizes at which both models run."""
+        """The traces at the first of the usual test sizes at which both models run."""
         return next(filter(None, map(self._at, DATA_SIZES)), None)
 
     def at_turns(self, tried: int) -> Iterator[GivenSizes]:
-        """`boxes[:100]` and `boxes[:50]` are alike until there are more than 50 boxes.
+        """The traces at the other sizes that need a test.
 
-        So one test lies past every clamp, and two beside each test of a size that one side has.
+        `boxes[:100]` and `boxes[:50]` are equal until there are more than 50 boxes. So one size
+        lies past every clamp. Two more lie on either side of each comparison with a size that only
+        one model makes.
         """
         sides = [*zip(self._traces, self._open)]
         atoms = [atom for side in sides for atom in _atoms(*side, (Min, Max))]
-        clamps = [_turn(atom, LONGEST_DATA_SIZE) for atom in atoms]
+        clamps = [_turning_point(atom, LONGEST_DATA_SIZE) for atom in atoms]
         turns = [turn for turn in self.lone_turns() if turn <= LONGEST_DATA_SIZE][:_MOST_TESTS]
         sizes = {max(*clamps, tried - 1, 0) + 1, *turns, *[turn - 1 for turn in turns]}
         return filter(None, map(self._at, sorted(sizes - {0, tried})))
 
     def lone_turns(self) -> list[int]:
-        """The sizes at which a test turns that only one side has."""
+        """The sizes at which a comparison changes its result, if only one model makes it."""
         ours, theirs = (
-            {_turn(atom, ENDLESS_SIZE) for atom in _atoms(trace, sizes, (Positive,))}
+            {_turning_point(atom, ENDLESS_SIZE) for atom in _atoms(trace, sizes, (Positive,))}
             for trace, sizes in zip(self._traces, self._open)
         )
         return sorted((ours ^ theirs) - {0})
 
     def lone_cuts(self) -> tuple[list[int], list[int]]:
-        """The numbers to which only before cuts a size, and those to which only after does."""
+        """The lengths to which only BEFORE cuts a size, and those to which only AFTER does."""
         ours, theirs = (
             {arg for atom in _atoms(trace, sizes, (Min,)) for arg in atom.args if _is_cut(arg)}
             for trace, sizes in zip(self._traces, self._open)
@@ -67,7 +75,7 @@ class DataSizes:
         for trace, sizes in zip(self._traces, self._open):
             if sizes:  # the facts are changed in place, so the trace must be a new one
                 trace = run(trace.model, trace.options)
-                if not Giving(trace, size, given).is_done():
+                if not SizeSubstitution(trace, size, given).succeeds():
                     return None
             given.traces.append(trace)
         return given
@@ -78,7 +86,7 @@ def _is_cut(limit: Dim) -> TypeGuard[int]:
 
 
 def _atoms(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> list[Atom]:
-    """Those of some kinds in the sizes, and in the formulas that tensors hold of them."""
+    """The atoms of some kinds in the sizes, and in the formulas of them that tensors hold."""
     names = {name for size in sizes for name in dims.symbols(size)}
     refs = [ref for step in trace.graph.steps for ref in step.results] if names else ()
     held = {one for ref in refs for one in ref.fact.contents or () if isinstance(one, Expr)}
@@ -86,8 +94,8 @@ def _atoms(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> list[Atom]:
     return [atom for atom in atoms if names.issuperset(dims.symbols(bare(atom)))]
 
 
-def _turn(atom: Atom, longest: int) -> int:
-    """The least size from which a test holds or fails, or a clamp acts, as on the longest."""
+def _turning_point(atom: Atom, longest: int) -> int:
+    """The least size from which a comparison or a clamp acts as it does at size `longest`."""
 
     def side(size: int) -> int:
         value = _value_at(atom, size)
@@ -104,4 +112,4 @@ def _value_at(atom: Atom, size: int) -> int:
 
 
 def _all_at(atom: Atom, size: int) -> dict[str, int]:
-    return {str(name): within(name, size) for name in dims.symbols(bare(atom))}
+    return {str(name): nearest_allowed(name, size) for name in dims.symbols(bare(atom))}

@@ -1,7 +1,7 @@
-"""The places where a number in a model meets a size or a position.
+"""Finds *size thresholds*: the sizes and positions at which a model changes what it does.
 
-A window of 16, a slice to 128 or the end of a table does nothing on a short input. So what is not
-proved has to be tested on both sides of each such edge.
+A window of 16, a slice to 128 or the end of a table has no effect on a short input. So what is not
+proved has to be tested on both sides of each threshold.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from tracer import dims
 from tracer.analyses.sizes import input_symbols
 from tracer.compare.sizes.links import is_sum
+from tracer.compare.steps.op_kinds import COMPARISONS
 from tracer.compare.thresholds import ENDLESS_SIZE, LOG_POSITIONS
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import FloorDiv, Positive
@@ -33,22 +34,21 @@ from tracer.meanings.window import Conv, ConvTranspose, Pool
 from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, Step
 
-# bound   from there on, something else is computed
-# branch  the same, but that the very size may matter: a test on a size
-# chunk   the same, for a size that is cut into pieces; the number is that of two
-# tail    a constant that is read up to the size ends there
+# bound   past the number, something else is computed
+# branch  the size is compared with the number, so that exact size needs a test too
+# chunk   the size is cut into pieces, and past the number there are at least two
+# tail    a constant is read up to the size, and ends at the number
 # table   a constant is indexed by position, and the model is not defined past its end
 Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table"]
 TABLES = ("tail", "table")
 
-_TESTS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _CLAMPS = frozenset({"min", "max", "clip", "fmin", "fmax"})
 _WITH_NUMBERS = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "rem"})
 _LOGARITHMS = frozenset({"log", "log2", "log10", "log1p"})
 # Functions whose result is still a position, or a distance between two.
-_KEEPING = _CLAMPS | _WITH_NUMBERS | _LOGARITHMS
-_KEEPING |= {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
-_CARRYING = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
+_KEEP_POSITIONS = _CLAMPS | _WITH_NUMBERS | _LOGARITHMS
+_KEEP_POSITIONS |= {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
+_CARRY_POSITIONS = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
 
 
 class SizeThreshold(NamedTuple):
@@ -59,15 +59,18 @@ class SizeThreshold(NamedTuple):
     kind: Kind = "bound"
 
 
-class Edges:
-    """Asked for each step of a graph in running order, since it follows the positions."""
+class ThresholdFinder:
+    """Finds the thresholds of each step.
+
+    It tracks positions, so ask for the steps in running order.
+    """
 
     def __init__(self, graph: StepGraph) -> None:
         self._graph = graph
         self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
-        self._reworked: set[Ref] = set()  # positions that were clamped, scaled or chosen from
+        self._changed: set[Ref] = set()  # positions that were clamped, scaled or chosen from
         self._units: dict[Ref, float] = {}  # how many positions make 1; inf after a logarithm
-        self._bends: dict[Dim, list[SizeThreshold]] = {}
+        self._found: dict[Dim, list[SizeThreshold]] = {}
 
     def of(self, step: Step) -> list[SizeThreshold]:
         meaning, reach = step.meaning, self._reach_of_operands(step)
@@ -76,68 +79,84 @@ class Edges:
             self._reach.update(dict.fromkeys(step.results, kept))
             self._units.update(dict.fromkeys(step.results, unit * _divisor(step)))
             is_exact = not isinstance(meaning, Pointwise) or meaning.function in ("add", "sub")
-            if not (is_exact and self._reworked.isdisjoint(step.operands)):
-                self._reworked.update(step.results)
-        edges = [*self._in_formulas(step), *self._in_settings(step)]
+            if not (is_exact and self._changed.isdisjoint(step.operands)):
+                self._changed.update(step.results)
+        thresholds = [*self._in_formulas(step), *self._in_settings(step)]
         if reach and isinstance(meaning, Pointwise):
             numbers = [_in_positions(number, unit) for number in _numbers_met(step, meaning)]
             numbers = (
                 [LOG_POSITIONS] if unit * _divisor(step) == inf else [n for n in numbers if n > 1]
             )
-            edges += [
+            thresholds += [
                 SizeThreshold(size, number) for number in numbers for size in sorted(reach, key=str)
             ]
-        real = [edge for edge in dict.fromkeys(edges) if edge.number < ENDLESS_SIZE]
-        return [edge for edge in real if input_symbols(edge.size)]
+        real = [
+            threshold for threshold in dict.fromkeys(thresholds) if threshold.number < ENDLESS_SIZE
+        ]
+        return [threshold for threshold in real if input_symbols(threshold.size)]
 
     def reach(self, ref: Ref) -> frozenset[Dim]:
+        """The sizes up to which a tensor's elements count, if it holds positions."""
         if ref.fact.contents is None:
             return self._reach.get(ref, frozenset())
         return frozenset([_rising(one)[0] for one in _formulas(ref)]) | self._reach.get(ref, set())
 
     def _reach_of_operands(self, step: Step) -> frozenset[Dim]:
-        """Of those that a step computes with or moves, and not of its shapes and indices."""
+        """The same for the operands that hold a step's data, not its shapes or indices."""
         meaning = step.meaning
         data = step.operands[1:] if isinstance(meaning, Fill) else step.operands[:1]
         data = step.operands if isinstance(meaning, Pointwise | Concat) else data
         each = [reach for ref in data if (reach := self.reach(ref))]
         if len(each) == 2 and getattr(meaning, "function", None) == "add":
-            # The new tokens' places and the cache's length; but not a position and itself.
+            # The positions of new tokens plus the cache's length count up to the sum of both.
             pairs = [(one, other) for one in each[0] for other in each[1]]
             each += [frozenset([one + other for one, other in pairs if is_sum(one + other)])]
         return _largest([size for reach in each for size in reach])
 
     def _keeps_positions(self, step: Step) -> bool:
+        """Whether a step's result is still a position, if its operand is one."""
         if not isinstance(step.meaning, Pointwise):
-            return step.is_move or isinstance(step.meaning, _CARRYING)
-        # Floats that are scaled by a size, or shifted by one, are data still.
+            return step.is_move or isinstance(step.meaning, _CARRY_POSITIONS)
+        # Float data that is scaled or shifted by a size does not become a position.
         others = [ref for ref in step.operands if not self.reach(ref)]
         is_mixed = any(ref.fact.dtype in FLOATS and ref.fact.size != 1 for ref in others)
-        return step.meaning.function in _KEEPING and not is_mixed
+        return step.meaning.function in _KEEP_POSITIONS and not is_mixed
 
     def _in_formulas(self, step: Step) -> Iterator[SizeThreshold]:
-        """The minima, tests and divisions in the sizes that a step makes or is given."""
+        """The thresholds in the minima, comparisons and divisions that a step adds to sizes."""
         old = {size for ref in step.operands for size in ref.fact.shape or ()}
         held = [size for ref in step.operands for size in _formulas(ref)]
         made = [size for ref in step.results for size in ref.fact.shape or ()]
         new = [size for size in (*made, *held) if isinstance(size, Expr) and size not in old]
-        known = {edge for size in old for edge in self._bent(size)} if new else set()
+        known = (
+            {threshold for size in old for threshold in self._thresholds_of(size)} if new else set()
+        )
         is_strided = isinstance(step.meaning, Conv | ConvTranspose | Pool)
         is_tail = isinstance(step.meaning, Slice) and step.operands[0] not in self._graph.data
-        for edge in [edge for size in new for edge in self._bent(size) if edge not in known]:
-            if not (is_strided and edge.kind == "chunk"):
-                yield edge._replace(kind="tail") if is_tail and edge.kind == "bound" else edge
+        for threshold in [
+            threshold
+            for size in new
+            for threshold in self._thresholds_of(size)
+            if threshold not in known
+        ]:
+            if not (is_strided and threshold.kind == "chunk"):
+                yield (
+                    threshold._replace(kind="tail")
+                    if is_tail and threshold.kind == "bound"
+                    else threshold
+                )
         if isinstance(step.meaning, Pointwise | Range | ShapeOnly):  # such as 64 from the end
             yield from (
                 SizeThreshold(size, abs(number)) for size, number in map(_rising, held) if number
             )
 
-    def _bent(self, size: Dim) -> list[SizeThreshold]:
-        if size not in self._bends:
-            self._bends[size] = list(_bends(size))
-        return self._bends[size]
+    def _thresholds_of(self, size: Dim) -> list[SizeThreshold]:
+        if size not in self._found:
+            self._found[size] = list(_thresholds_in(size))
+        return self._found[size]
 
     def _in_settings(self, step: Step) -> Iterator[SizeThreshold]:
+        """The thresholds in a step's own numbers: a window's length, or the rows of a table."""
         meaning = step.meaning
         shape = (step.operands[0].fact.shape if step.operands else None) or ()
         if isinstance(meaning, Attention) and (keys := step.operands[1].fact.shape):
@@ -150,7 +169,7 @@ class Edges:
         elif isinstance(meaning, Gather) and shape and step.operands[0] not in self._graph.data:
             if isinstance(rows := shape[meaning.axis], int):
                 reach = sorted(self.reach(step.operands[1]), key=str)
-                kind: Kind = "tail" if step.operands[1] in self._reworked else "table"
+                kind: Kind = "tail" if step.operands[1] in self._changed else "table"
                 rows = _in_positions(rows, self._units.get(step.operands[1], 1))
                 yield from (SizeThreshold(size, rows, kind) for size in reach)
         elif isinstance(meaning, ShapeOnly | Stated):  # a triangle's diagonal, a roll's shift
@@ -161,7 +180,8 @@ class Edges:
             )
 
 
-def _bends(size: Dim) -> Iterator[SizeThreshold]:
+def _thresholds_in(size: Dim) -> Iterator[SizeThreshold]:
+    """The thresholds in one formula."""
     for atom in all_atoms(size):
         if type(atom) is Positive:
             rising, number = _rising(atom.args[0])
@@ -175,7 +195,7 @@ def _bends(size: Dim) -> Iterator[SizeThreshold]:
 
 
 def _rising(gap: Dim) -> tuple[Dim, int]:
-    """A formula that can grow, and the value that it has where `gap` is 0."""
+    """Writes `gap == 0` as `formula == number`, with a formula that grows with the sizes."""
     if isinstance(gap, int):
         return 0, 0
     sign = 1 if any(k > 0 for _, k in gap.terms) else -1
@@ -192,7 +212,7 @@ def _numbers(ref: Ref) -> list[float]:
 
 
 def _counted(step: Step) -> frozenset[Dim]:
-    """What a step counts to: a range, or a sum along a mask."""
+    """The sizes up to which a step counts, if it is a range or a sum along a mask."""
     meaning, sizes = step.meaning, list[Dim]()
     if isinstance(meaning, Range):
         ends = [size for ref in step.operands[:2] for size in _formulas(ref)]
@@ -207,12 +227,13 @@ def _counted(step: Step) -> frozenset[Dim]:
 
 
 def _largest(sizes: Sequence[Dim]) -> frozenset[Dim]:
+    """The sizes that are not known to be at most another one of them."""
     own = {*sizes}
     return frozenset([a for a in own if not any(a != b and dims.at_most(a, b) for b in own)])
 
 
 def _divisor(step: Step) -> float:
-    """By how much a step shrinks the positions that it reads."""
+    """The number by which a step divides the positions that it reads."""
     function = step.meaning.function if isinstance(step.meaning, Pointwise) else ""
     if function in _LOGARITHMS:
         return inf
@@ -225,7 +246,7 @@ def _divisor(step: Step) -> float:
 
 def _numbers_met(step: Step, meaning: Pointwise) -> list[float]:
     function = meaning.function
-    if function in _TESTS or function in _CLAMPS:
+    if function in COMPARISONS or function in _CLAMPS:
         numbers = [n for ref in step.operands for n in _numbers(ref)]
         return numbers + [n for n in meaning.params if isinstance(n, int | float)]
     if function in ("mul", "div", "floordiv"):
@@ -235,6 +256,7 @@ def _numbers_met(step: Step, meaning: Pointwise) -> list[float]:
 
 
 def _in_positions(number: float, unit: float) -> int:
+    """A number that meets scaled positions, as a count of the original positions."""
     if unit == inf:
         return LOG_POSITIONS
     count = (abs(number) + (unit > 1)) * unit  # a quotient is over 7 only once it is 8

@@ -1,7 +1,7 @@
-"""Input sizes that follow from others: a mask is as long as the cache and the new tokens together.
+"""Finds input sizes that follow from others, such as a mask that is as long as cache plus tokens.
 
-A link is what a need allows in the plainest way. Two sizes that broadcast are taken to be equal,
-and one that must cover a sum is taken to be that sum.
+A *link* is the simplest way to meet a requirement. Two sizes that must broadcast are taken to be
+equal, and a size that must be at least a sum is taken to be that sum.
 """
 
 from __future__ import annotations
@@ -22,18 +22,23 @@ from tracer.ir.dtypes import FLOATS
 from tracer.meanings.movement import Concat
 from tracer.steps.finding import Requirement
 
-_MOST_ROUNDS = 4  # a link can make a need plain that was not
+_MOST_ROUNDS = 4  # one link can make another requirement simple enough to solve
 
 
 class SymbolLinks:
+    """Formulas for some symbols in terms of the others, which stay *free*."""
+
     def __init__(self, names: Sequence[str]) -> None:
-        """Of two names, the later is said in the earlier."""
-        self.values: dict[str, Dim] = {}  # in the symbols that stay free
-        self.sources: dict[str, Requirement] = {}  # the need that made each
+        """Of two linked names, the earlier one in `names` stays free."""
+        self.values: dict[str, Dim] = {}  # each in terms of the free symbols
+        self.sources: dict[str, Requirement] = {}  # the requirement behind each link
         self._ages = {name: age for age, name in enumerate(names)}
 
     def learn(self, needs: Iterable[Requirement], may_pin: bool = False) -> None:
-        """With `may_pin`, a size may turn out to be a number."""
+        """Adds the links that some requirements suggest.
+
+        With `may_pin`, a symbol may become a number.
+        """
         left = list(needs)
         for _ in range(_MOST_ROUNDS):
             count = len(left)
@@ -52,6 +57,7 @@ class SymbolLinks:
         return False
 
     def _solved(self, gap: Dim, may_pin: bool) -> tuple[str, Dim] | None:
+        """Solves `gap == 0` for the latest symbol that it can."""
         if isinstance(gap, int) or any(type(a) not in (Symbol, FloorDiv) for a in all_atoms(gap)):
             return None
         symbols = [atom for atom in gap.atoms() if atom in self._ages]
@@ -66,7 +72,7 @@ class SymbolLinks:
 
 
 def _gaps(need: Requirement) -> Iterator[Dim]:
-    """Differences that would meet the need by being 0."""
+    """Expressions that would meet a requirement by being 0."""
     left, right = need.left, need.right
     if need.relation is Relation.AT_MOST:
         yield from [left - right] if is_sum(left) else ()
@@ -79,7 +85,9 @@ def _gaps(need: Requirement) -> Iterator[Dim]:
 
 
 def is_sum(size: Dim) -> bool:
-    """Whether it is two input sizes added, like the lengths of a cache and of the new tokens."""
+    """Whether a size is the sum of two input sizes, such as the lengths of a cache and of new
+    tokens.
+    """
     symbols = input_symbols(size) or []
     return len(symbols) == 2 and size == bare(symbols[0]) + bare(symbols[1])
 
@@ -94,7 +102,10 @@ def joined_lengths(trace: Trace) -> list[Dim]:
 
 
 def cache_lengths(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
-    """The sizes to which a run adds, and which the model hands back: they may be 0."""
+    """The input sizes that a run adds to and returns, as it does a cache's length.
+
+    They may be 0.
+    """
     shapes = [[dims.substitute(n, links) for n in r.fact.shape or ()] for r in trace.main.inputs]
     ends = [*trace.main.outputs, *[one.left for one in variables(trace)]]
     grown = {tuple([dims.substitute(n, links) for n in r.fact.shape or ()]) for r in ends}
@@ -107,22 +118,23 @@ def cache_lengths(trace: Trace, links: Mapping[str, Dim]) -> list[str]:
         if len(shape) == len(ours) and str(old := shape[axis]) in names_in(new)
         if (*shape[:axis], new, *shape[axis + 1 :]) == ours
     }
-    # The new tokens are told by being in the first input.
+    # The other term of the sum is the count of new tokens, which is a size of the first input.
     return [name for name in found if name not in names_in(*shapes[0])]
 
 
 def mask_lengths(trace: Trace, links: SymbolLinks) -> Iterator[Requirement]:
-    """A decoder may only index its mask, which leaves no need. It is told by its place.
+    """The requirement that a decoder's mask covers the cache and the new tokens.
 
-    It is a matrix of integers or flags, whose length no other input and no output has.
+    A decoder that only indexes its mask states no such requirement. So the mask is found by its
+    shape: a matrix of integers or booleans whose length no other input and no output has.
     """
     sums = {dims.substitute(size, links.values) for size in joined_lengths(trace)}
     if len(sums) != 1:
         return
     ends = [*trace.main.inputs, *trace.main.outputs]
     shapes = [[dims.substitute(n, links.values) for n in ref.fact.shape or ()] for ref in ends]
-    counted = [name for shape in shapes for name in names_in(*shape)]
+    names = [name for shape in shapes for name in names_in(*shape)]
     for ref, shape in zip(trace.main.inputs, shapes):
         is_mask = len(shape) == 2 and ref.fact.dtype not in FLOATS
-        if is_mask and [counted.count(name) for name in names_in(shape[1])] == [1]:
+        if is_mask and [names.count(name) for name in names_in(shape[1])] == [1]:
             yield Requirement(Relation.AT_MOST, min(sums, key=str), shape[1], "mask-length", None)

@@ -1,4 +1,4 @@
-"""What one model asks of the sizes of its inputs: by its ops, and by what its file declares."""
+"""What one model requires of its input sizes, by its ops and by its file's declarations."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ from tracer.ir.graph import Guard
 from tracer.ir.types import DeclaredDim, Interval
 from tracer.steps.finding import Requirement
 
-# The codes of the needs that no op has.
+# The codes of requirements that come from the file's declarations, and not from an op.
 DECLARED, LISTED = "declared-range", "listed-shapes"
 
 
-def needs_of(trace: Trace) -> list[Requirement]:
-    """Those that the input sizes alone decide. One that the file declares has no site."""
+def size_requirements(trace: Trace) -> list[Requirement]:
+    """The requirements that depend only on input sizes. One that the file declares has no site."""
     firm = [one for one in trace.requirements if not one.conditional]
     return distinct([*firm, *_ranges(trace), *_guards(trace)])
 
 
 def distinct(needs: Iterable[Requirement]) -> list[Requirement]:
-    """The first of each that is about the input sizes."""
+    """The requirements on input sizes, each only once."""
     firsts: dict[object, Requirement] = {}
     for one in needs:
         firsts.setdefault(statement(one), one)
@@ -36,6 +36,7 @@ def distinct(needs: Iterable[Requirement]) -> list[Requirement]:
 
 
 def statement(need: Requirement) -> tuple[Relation, Dim, Dim]:
+    """What a requirement says, without where it comes from."""
     return need.relation, need.left, need.right
 
 
@@ -67,7 +68,7 @@ def _ranges(trace: Trace) -> Iterator[Requirement]:
 
 
 def _fits(shape: Shape, accepted: Sequence[DeclaredDim]) -> Dim:
-    """1 where the shape is the accepted one, and else 0."""
+    """A formula that is 1 if a shape is the accepted one, and 0 if not."""
     tests: list[Dim] = [int(len(shape) == len(accepted))]
     for size, stated in zip(shape, accepted):
         if isinstance(stated, int):

@@ -1,4 +1,4 @@
-"""The sizes that meet some needs. They are found by evaluating the needs, not by solving them."""
+"""The input sizes that meet some requirements. They are found by trying numbers, not by solving."""
 
 from __future__ import annotations
 
@@ -21,6 +21,11 @@ _SCANNED = 2048  # sizes of one symbol that are tried in turn
 
 
 class Space:
+    """The values that the free symbols may take.
+
+    `links` gives the other symbols in terms of them.
+    """
+
     def __init__(
         self, names: Sequence[str], links: Mapping[str, Dim], needs: Iterable[Requirement]
     ) -> None:
@@ -34,7 +39,7 @@ class Space:
                 self._about[name].append(need)
 
     def whole(self, sizes: Sizes) -> Sizes:
-        """With the sizes that follow from the free ones."""
+        """Sizes for the free symbols, together with the linked sizes that follow from them."""
         return sizes | {name: dims.evaluate(size, sizes) for name, size in self.links.items()}
 
     def needs_about(self, name: str) -> Sequence[Requirement]:
@@ -44,23 +49,23 @@ class Space:
         return not self.is_empty and all(need.holds_at(sizes) for need in self.needs)
 
     def refusal(self, sizes: Sizes, name: str, size: int) -> Requirement | None:
-        """The first need that is broken once one of some allowed sizes is changed."""
+        """The first requirement that fails if one of some valid sizes is changed to `size`."""
         moved = sizes | {name: size}
         return next((need for need in self._about[name] if not need.holds_at(moved)), None)
 
-    def near(self, wishes: Sizes) -> Sizes | None:
-        """Allowed sizes, each as little above its wish as can be, and else below it."""
+    def near(self, preferred: Sizes) -> Sizes | None:
+        """Valid sizes near the preferred ones: each as little above as possible, or else below."""
         if self.is_empty:
             return None
-        return self._one_by_one(wishes) or self._all_alike(wishes)
+        return self._one_by_one(preferred) or self._all_alike(preferred)
 
-    def _one_by_one(self, wishes: Sizes) -> Sizes | None:
+    def _one_by_one(self, preferred: Sizes) -> Sizes | None:
         sizes: Sizes = {}
         for name in self.free:
-            settled = {name, *sizes} if self._about[name] else set()
-            needs = [n for n in self._about[name] if settled.issuperset(names_in(n.left, n.right))]
-            taken = {*sizes.values()} - {wishes[name]} if needs else set()
-            for size in _candidates(wishes[name], _least(name, needs), taken):
+            chosen = {name, *sizes} if self._about[name] else set()
+            needs = [n for n in self._about[name] if chosen.issuperset(names_in(n.left, n.right))]
+            taken = {*sizes.values()} - {preferred[name]} if needs else set()
+            for size in _candidates(preferred[name], _least(name, needs), taken):
                 sizes[name] = size
                 if all(need.holds_at(sizes) for need in needs):
                     break
@@ -68,24 +73,27 @@ class Space:
                 return None
         return sizes
 
-    def _all_alike(self, wishes: Sizes) -> Sizes | None:
-        """For a need in several sizes that few meet, as a dense layer has of an image's area."""
+    def _all_alike(self, preferred: Sizes) -> Sizes | None:
+        """Tries one number for all sizes but the batch.
+
+        That suits a dense layer on an image's area.
+        """
         for batch in (2, 1):
             for size in range(1, _SCANNED):
-                sizes = {name: batch if wishes[name] <= 2 else size for name in self.free}
+                sizes = {name: batch if preferred[name] <= 2 else size for name in self.free}
                 if self.allows(sizes):
                     return sizes
         return None
 
     def next_size(self, sizes: Sizes, name: str, start: int, step: int = 1) -> int | None:
-        """The first size from `start` on, up or down, that one of some allowed sizes can have."""
+        """The first valid size for one symbol from `start` on, going up or down."""
         tried = range(start, max(start + step * _SCANNED, 0), step)
         return next((size for size in tried if not self.refusal(sizes, name, size)), None)
 
     def limit(self, sizes: Sizes, name: str) -> int | None:
-        """The most that one of some allowed sizes can be. None if it has no bound."""
+        """The largest valid size for one symbol, with the others fixed. None if it has no bound."""
         period = period_of(self._about[name])
-        # In periods, over which the needs that are no bounds repeat.
+        # Bisect in whole periods. Requirements on remainders repeat, so only a bound can fail.
         good, bad = 0, max(ENDLESS_SIZE // period, 1)
         if not self.refusal(sizes, name, sizes[name] + bad * period):
             return None
@@ -98,13 +106,17 @@ class Space:
 
 
 def _least(name: str, needs: Sequence[Requirement]) -> int:
-    """Where a search may start, for a model that needs a second of sound."""
+    """A lower bound from which to search, since an audio model may need thousands of samples."""
     slacks = (n.right - n.left for n in needs if n.relation is Relation.AT_MOST)
     return int(max([dims.least(implied_bounds(one).get(name, 1)) for one in slacks], default=1))
 
 
-def _candidates(wish: int, least: int, taken: set[int]) -> Iterator[int]:
-    """Sizes that differ come first, so that a swap shows. 1 broadcasts, and so comes last."""
-    start = max(wish, least)
+def _candidates(preferred_size: int, least: int, taken: set[int]) -> Iterator[int]:
+    """The sizes to try for one symbol, in order.
+
+    Sizes that no other symbol has come first, so that swapped axes show. 1 comes last, since it
+    broadcasts and so hides mistakes.
+    """
+    start = max(preferred_size, least)
     near = chain(range(start, start + _SCANNED), range(start - 1, max(start - _SCANNED, 1), -1))
     return chain((size for size in near if size not in taken), sorted(taken, reverse=True), [1])

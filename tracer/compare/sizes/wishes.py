@@ -1,4 +1,4 @@
-"""The sizes to try first: small, unlike one another, and not worn down to 1 by strides."""
+"""The input sizes to try first: small, all different, and large enough for the strides."""
 
 from __future__ import annotations
 
@@ -15,20 +15,21 @@ from tracer.ir.dtypes import FLOATS
 
 _LEAST = {"batch": 2, "side": 16, "samples": 6, "tokens": 6}
 _MOST_STRIDE = {"batch": 1, "side": 64, "samples": 1024, "tokens": 8}  # a larger one is a chunk
-# Where needs that a trace cannot see refuse those: sizes that models are commonly made for.
+# Sizes that models are often made for, as (side of an image, any other size but the batch).
 _USUAL = ((64, 12), (128, 64), (224, 1), (320, 1024), (512, 16000), (1, 3))
 
 
-def wishes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[Sizes]:
+def preferred_sizes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[Sizes]:
+    """Sizes for the free symbols, the best first. The later ones are for models that refuse it."""
     roles = roles_of(trace, links)
-    yield _telling(trace, roles, links) if roles else {}
+    yield _best_sizes(trace, roles, links) if roles else {}
     for side, other in _USUAL:
         usual = {"batch": 1, "side": side}
         yield {name: usual.get(role, other) for name, role in roles.items()}
 
 
 def roles_of(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
-    """What each free symbol counts, by the first axis that has it."""
+    """What each free symbol counts: "batch", "side" of an image, "samples" or "tokens"."""
     roles: dict[str, str] = {}
     for ref in trace.main.inputs:
         shape = [dims.substitute(size, links) for size in ref.fact.shape or ()]
@@ -43,8 +44,12 @@ def roles_of(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
     return roles
 
 
-def _telling(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -> Sizes:
-    """Even multiples of the whole stride, which no fixed axis has: equal sizes hide a swap."""
+def _best_sizes(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -> Sizes:
+    """The sizes that show the most mistakes.
+
+    Each is an even multiple of the model's total stride, and differs from every other size in the
+    model: equal sizes would hide swapped axes.
+    """
     met = {n for step in trace.steps() for ref in step.results for n in ref.fact.shape or ()}
     taken = {size for size in met if isinstance(size, int)}
     formulas = [dims.substitute(size, links) for size in met - taken]
@@ -54,9 +59,10 @@ def _telling(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -
         stride = min(strides.get(name, 1), _MOST_STRIDE[role])
         step = max(stride + stride % 2, 2)
         start = -(-max(_LEAST[role], 2 * stride) // step) * step
-        if stride > 1:  # windows without padding wear a size down further
-            start = _unworn(name, range(start, start + 8 * step, step), formulas)
-        # Batches that nothing links are most likely one all the same. Sides are dear to enlarge.
+        if stride > 1:  # windows without padding shrink a size further
+            start = _first_large_enough(name, range(start, start + 8 * step, step), formulas)
+        # Two batch sizes are most likely meant to be equal. A size with a large stride need only
+        # differ from the other symbols, since each further step makes the test much larger.
         avoided = set() if role == "batch" else {*sizes.values()} if stride > 2 else taken
         tried = count(start, step) if len(sizes) < 8 else iter(())
         sizes[name] = next((size for size in tried if size not in avoided), start)
@@ -72,8 +78,8 @@ def _strides(formulas: Sequence[Dim]) -> dict[str, int]:
     return strides
 
 
-def _unworn(name: str, sizes: range, formulas: Sequence[Dim]) -> int:
-    """The first size at which no formula in that symbol alone has shrunk to 1."""
+def _first_large_enough(name: str, sizes: range, formulas: Sequence[Dim]) -> int:
+    """The first size at which no dim that depends only on this symbol has shrunk to 1."""
     own = [one for one in formulas if names_in(one) == [name]]
     try:
         own = [one for one in own if dims.evaluate(one, {name: sizes[-1]}) > 1]

@@ -1,1 +1,1 @@
-"""One model on its own, as a flat list of steps on data."""
+"""One model on its own, as the diff reads it: its steps on data, its constants and its layers."""

@@ -1,6 +1,7 @@
-"""Bounds on the values of a model's tensors, carried through its steps when they are asked for.
+"""Bounds on the values of a model's tensors, by interval arithmetic through its steps.
 
-They hold for every valid input. Each step is visited once, and large weights are not read.
+They hold for every valid input, and are computed on demand. Each step is visited once, and large
+weights are not read.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, product
 from tracer.compare.steps.known import NARROW
 from tracer.compare.steps.layers import layer_of
-from tracer.compare.steps.op_kinds import PRODUCTS, function_of, held_dtype
+from tracer.compare.steps.op_kinds import PRODUCTS, held_dtype
 from tracer.compare.steps.slabs import SLAB
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.attention import Attention
@@ -36,7 +37,7 @@ _OPEN = 2**31 - 1  # a domain that ends here has no end of its own
 
 
 class Bounds:
-    """`bounds[ref]` is for a tensor as its step makes it, ahead of its own casts and ranges."""
+    """`bounds[ref]` is for a tensor as its step computes it, before any cast or quantising."""
 
     def __init__(self, flow: DataFlow) -> None:
         self.flow = flow
@@ -49,29 +50,35 @@ class Bounds:
             op = self.flow.maker.get(ref)
             if ref in found:
                 pending.pop()
-            elif bound := self._at_hand(ref, op):
-                found[ref] = self._settled(bound)
-            elif op and (missing := [one for one in _read(op) if one not in found]):
+            elif bound := self._without_operands(ref, op):
+                found[ref] = self._or_default(bound)
+            elif op and (missing := [one for one in _needed_operands(op) if one not in found]):
                 pending += missing
             else:
-                is_place = op and ref.fact.dtype != op.results[0].fact.dtype
-                made = self._made(op, [*map(self.held, _read(op))]) if op and not is_place else None
-                found[ref] = self._settled(made)
+                is_index = op and ref.fact.dtype != op.results[0].fact.dtype
+                made = (
+                    self._of_result(op, [*map(self.held, _needed_operands(op))])
+                    if op and not is_index
+                    else None
+                )
+                found[ref] = self._or_default(made)
         return found[goal]
 
     def held(self, ref: Ref) -> Bound:
-        """As its readers get it: within its quantised range, or wrapped round a narrow type."""
+        """The bounds as readers see them: clipped to a quantised range, or wrapped in a narrow
+        type.
+        """
         if (dtype := held_dtype(ref)) and dtype in NARROW:
             whole = Bound(*integer_range(dtype))
             return self[ref] if hull([self[ref], whole]) == whole else whole
         limits = self.flow.ranges.get(ref)
         return self[ref].clipped(*limits) if limits and limits[0] < limits[1] else self[ref]
 
-    def _settled(self, bound: Bound | None) -> Bound:
+    def _or_default(self, bound: Bound | None) -> Bound:
         return UNBOUNDED if bound is None or isnan(bound.low) or isnan(bound.high) else bound
 
-    def _at_hand(self, ref: Ref, op: Step | None) -> Bound | None:
-        """The bounds that need none of the operands'."""
+    def _without_operands(self, ref: Ref, op: Step | None) -> Bound | None:
+        """The bounds of a tensor, if they do not depend on those of its operands."""
         if ref.fact.dtype == "bool":
             return Bound(0, 1)
         if ref not in self.flow.data:
@@ -82,7 +89,7 @@ class Bounds:
             return (domain := whole_domain(self.flow, ref)) and self._input(domain)
         if isinstance(op.meaning, Softmax) and not op.meaning.log:
             return Bound(0, 1)
-        return _of_places(op, ref)
+        return _of_indices(op, ref)
 
     def _input(self, domain: Domain) -> Bound:
         _, low, high = domain
@@ -92,8 +99,12 @@ class Bounds:
         is_small = ref.fact.size is not None and ref.fact.size <= SLAB
         return extremes(self.flow.constants[ref].array) if is_small else UNBOUNDED
 
-    def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        meaning, function = op.meaning, function_of(op)
+    def _of_result(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        """The bounds of an op's first result, from those of its operands.
+
+        None if there is no rule.
+        """
+        meaning, function = op.meaning, op.function
         if not given:
             return None
         if isinstance(meaning, Pointwise | PerChannel):
@@ -104,9 +115,9 @@ class Bounds:
         if isinstance(meaning, Quantize | Dequantize):
             return _rescaled(meaning, *given)
         if isinstance(meaning, BatchNorm):
-            return self._normed(op, meaning.epsilon, given[0])
+            return self._of_batch_norm(op, meaning.epsilon, given[0])
         if isinstance(meaning, Norm):
-            return self._unit(op, meaning)
+            return self._of_norm(op, meaning)
         if isinstance(meaning, PRODUCTS):
             return self._summed_products(op, given)
         if isinstance(meaning, Reduce | Pool | Cumulative):
@@ -122,14 +133,14 @@ class Bounds:
         return hull(given) if only_picks(op) else None
 
     def _pointwise(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        function = function_of(op)
+        function = op.function
         if function == "mul" and len(given) == 2 and len({*op.operands}) == 1:
             return pointwise("square", given)
         made = pointwise(function, given, getattr(op.meaning, "params", ()))
         is_cut = made and function == "div" and op.results[0].fact.dtype in INTEGERS
         return pointwise("trunc", [made]) if made and is_cut else made
 
-    def _normed(self, op: Step, epsilon: float, data: Bound) -> Bound | None:
+    def _of_batch_norm(self, op: Step, epsilon: float, data: Bound) -> Bound | None:
         arrays = [self.flow.constants[ref].array for ref in op.operands[1:]]
         vectors = [one.ravel() for one in arrays if one is not None]
         if len(vectors) < 4 or len({*map(len, vectors)}) > 1:
@@ -138,8 +149,12 @@ class Bounds:
         gain = scale / np.sqrt(variance + epsilon)
         return pointwise("add", [product(data, extremes(gain)), extremes(bias - gain * mean)])
 
-    def _unit(self, op: Step, norm: Norm) -> Bound | None:
-        """One element may hold all of the power. Only weights along the axis fix its length."""
+    def _of_norm(self, op: Step, norm: Norm) -> Bound | None:
+        """The bounds of a norm's result: one of n elements can reach sqrt(n).
+
+        n is trusted only if weights of that length follow, since it may otherwise grow with the
+        inputs.
+        """
         if norm.function in ("l1", "l2"):
             return Bound(-1, 1)
         (result,), data = op.results, self.flow.data
@@ -152,10 +167,13 @@ class Bounds:
         return Bound(-(count**0.5), count**0.5) if count else None
 
     def _reduced(self, op: Step, data: Bound) -> Bound | None:
-        """The count of a sum may grow with the inputs, and padding may add zeros to a mean."""
-        if function_of(op) == "mean":
+        """The bounds of a mean or a sum.
+
+        A sum may have any number of terms, and padding adds zeros.
+        """
+        if op.function == "mean":
             return data if isinstance(op.meaning, Reduce) else hull([data, _ZERO])
-        return product(data, Bound(0, inf)) if function_of(op) == "sum" else None
+        return product(data, Bound(0, inf)) if op.function == "sum" else None
 
     def _summed_products(self, op: Step, given: Sequence[Bound]) -> Bound | None:
         layer = layer_of(self.flow, op)
@@ -170,7 +188,7 @@ class Bounds:
 
 
 def whole_domain(flow: DataFlow, ref: Ref) -> Domain | None:
-    """For an input of whole numbers. Ids go as far as their table, whatever type they come in."""
+    """The valid values of an input that holds whole numbers. Token ids end with their table."""
     dtype = held_dtype(ref)
     if dtype not in INTEGERS and dtype not in FLOATS:
         return None
@@ -193,16 +211,16 @@ def only_picks(op: Step) -> bool:
     return op.is_move or bool(op.meaning.moves) or isinstance(op.meaning, BroadcastTo | TopK)
 
 
-def _read(op: Step) -> Sequence[Ref]:
-    """The operands whose bounds count. A layer's weights are read as a matrix."""
+def _needed_operands(op: Step) -> Sequence[Ref]:
+    """The operands whose bounds are needed. A layer's weights are read as a matrix instead."""
     if isinstance(op.meaning, PRODUCTS):
         return [ref for ref in op.operands if ref.origin]
     is_first_only = only_picks(op) and not isinstance(op.meaning, Concat)
     return op.operands[:1] if is_first_only else op.operands
 
 
-def _of_places(op: Step, ref: Ref) -> Bound | None:
-    """For a count that starts at a number, or the places of extremes along an axis."""
+def _of_indices(op: Step, ref: Ref) -> Bound | None:
+    """The bounds of a Range, or of the indices that an argmax or a TopK gives."""
     meaning, shape = op.meaning, op.operands[0].fact.shape if op.operands else None
     if isinstance(meaning, Range) and ref.fact.shape:
         start, _, step = [(one.fact.contents or [None])[0] for one in op.operands]

@@ -1,7 +1,8 @@
-"""A branch is read in two ways: as an op with values, or as an anchor with an operand for each arm.
+"""Rewrites a branch for testing, in one of two ways.
 
-With values it can stand against a Where, a negated condition or an inlined arm, but a probe tests
-only the arm that it picks. As an anchor it has each arm compared, but needs a like partner.
+As an op with values, it can match a Where, a negated condition or an inlined arm. But a probe then
+tests only the arm that it picks. As an anchor, it has every arm compared. But the other model then
+needs a branch too.
 """
 
 from __future__ import annotations
@@ -20,7 +21,10 @@ from tracer.steps.record import Ref, Step
 
 @dataclass(slots=True, eq=False, repr=False)
 class Branch(Meaning):
-    """One result of a Choose. Operands: the chooser, and that result in each arm."""
+    """One result of a branch, as an op with values.
+
+    Operands: the condition, and each arm's result.
+    """
 
     choice: Choose
     taken: set[int] = field(default_factory=set)  # the arms that some probe has picked
@@ -37,18 +41,18 @@ class Branch(Meaning):
 
 
 def with_values(graph: StepGraph) -> StepGraph:
-    """With a Branch for each result of a Choose that has one shape in every arm."""
+    """The graph with a Branch for each result of a Choose that has the same shape in every arm."""
     made: dict[Ref, Step] = {}
     for step in graph.steps:
         if type(choice := step.meaning) is Choose and step not in graph.effects:
             some = {ref: [step.operands[0], *graph.sources(ref)] for ref in step.results}
-            if all(_are_even(ref, operands[1:]) for ref, operands in some.items()):
+            if all(_have_same_shape(ref, operands[1:]) for ref, operands in some.items()):
                 made |= {r: Step(Branch(choice), ones, step.site, [r]) for r, ones in some.items()}
     return swept(graph, graph, (graph.maker | made).get, "branches") if made else graph
 
 
 def as_anchors(graph: StepGraph) -> StepGraph:
-    """With a Choose for each Where that has one condition in all, and no condition negated."""
+    """The graph with a Choose for each Where on a single condition, and no negated conditions."""
     made: dict[Ref, Step] = {}
     for old in graph.steps:
         step = _unnegated(graph, _as_choice(graph, old))
@@ -60,7 +64,7 @@ def _as_choice(graph: StepGraph, step: Step) -> Step:
     if type(step.meaning) is not Pointwise or step.meaning.function != "where":
         return step
     (condition, *arms), (ref,) = step.operands, step.results
-    is_branch = condition in graph.data and condition.fact.size == 1 and _are_even(ref, arms)
+    is_branch = condition in graph.data and condition.fact.size == 1 and _have_same_shape(ref, arms)
     return replace(step, meaning=Choose([ref.fact], [1, 0], 2)) if is_branch else step
 
 
@@ -74,7 +78,7 @@ def _unnegated(graph: StepGraph, step: Step) -> Step:
     return replace(step, operands=[maker.operands[0], *arms[width:], *arms[:width]])
 
 
-def _are_even(result: Ref, arms: Sequence[Ref]) -> bool:
+def _have_same_shape(result: Ref, arms: Sequence[Ref]) -> bool:
     fact = result.fact
     is_array = fact.size is not None and fact.held is None
     return is_array and all(arm.fact.shape == fact.shape for arm in arms)

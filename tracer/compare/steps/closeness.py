@@ -1,8 +1,8 @@
-"""The one comparison of constants: whether they hold the same numbers, but for their storage.
+"""Compares two constants: whether they hold the same numbers, up to rounding in storage.
 
-A number that was rounded to a code lies within half a step of it. A symmetric quantiser clips its
-largest numbers by up to a whole step, so a few may lie that far off. Quantisers that tune their
-codes or scales on data go further, and nothing in the files tells that from a slight fault.
+A number that was rounded to an integer code lies within half a step of it. A symmetric quantiser
+clips its largest numbers by up to a whole step, so a few may lie that far off. Quantisers that tune
+their codes or scales on data go further, and the files do not tell that from a slight fault.
 """
 
 from __future__ import annotations
@@ -23,25 +23,28 @@ from tracer.steps.record import Ref
 
 @dataclass(slots=True, eq=False)
 class Closeness:
-    """It is given the two constants slab by slab."""
+    """The result of comparing two constants. It is built up slab by slab, with `add`."""
 
     tolerance: float = thresholds.CONSTANT_TOLERANCE
     misfits: int = 0  # numbers that are off by more than rounding
     has_same_codes: bool = False  # in a slab that has misfits, so that its scales are to blame
     storages: tuple[StoredForm | None, StoredForm | None] = (None, None)
     peak: float = 0  # the largest number
-    step: float = 0  # the largest that has moved a number
+    step: float = 0  # the largest quantisation step that has moved a number
     _is_tuned: bool = True
     _noise: float = 0
     _power: float = 0
 
     @property
     def holds(self) -> bool:
+        """Whether the constants are equal within rounding."""
         return not self.misfits and not self.is_too_coarse
 
     @property
     def may_be_tuned(self) -> bool:
-        """Whether there are misfits, and only such as a quantiser makes that tunes its codes."""
+        """Whether there are misfits, and all are of the kind that tuning the codes (as GPTQ does)
+        causes.
+        """
         return bool(self.misfits) and self._is_tuned and not self.is_too_coarse
 
     @property
@@ -60,7 +63,7 @@ class Closeness:
 
     @property
     def is_too_coarse(self) -> bool:
-        """Whether the step is too large to have been chosen for these numbers."""
+        """Whether the quantisation step is too large to have been chosen for these numbers."""
         storage = self.coarsest
         if storage is None or storage.bits > 16:  # an int32 bias takes its step from its layer
             return False
@@ -70,7 +73,11 @@ class Closeness:
         return bool(self.step * fewest > self.peak)
 
     def add(self, ours: Known, theirs: Known, floor: Any = None) -> Array | None:
-        """Which numbers of a slab are misfits, if any are. Each may be off by `floor` anyway."""
+        """Compares one slab. Gives a mask of the misfits, or None if there are none.
+
+        `floor` is an error that every number may have. By default it is the tolerance times a
+        typical number.
+        """
         left, right = np.broadcast_arrays(*np.atleast_1d(ours.array, theirs.array))  # type: ignore[arg-type]
         self.storages = ours.storage or self.storages[0], theirs.storage or self.storages[1]
         errors = [one.error for one in (ours, theirs) if one.error is not None]
@@ -84,7 +91,7 @@ class Closeness:
         if is_recoded := len(errors) == 2 and have_same_codes(ours, theirs):
             errors = []
         elif len(errors) == 2 and np.all(errors[0] == errors[1]):
-            del errors[1]  # on one grid, two roundings part only where a number is a tie
+            del errors[1]  # with one step size, two roundings differ only at a tie
         if floor is None:
             floor = self.tolerance * typical(left) if left.size > 1 else 0
         wide = np.result_type(left, right, np.float32)
@@ -120,7 +127,7 @@ class Closeness:
         return self._counted(wrong, is_tuned)
 
     def note_step(self, wiped: Known, peak: float) -> None:
-        """For numbers of up to `peak` that all have the code of 0."""
+        """Records the step of numbers up to `peak` that were all rounded to 0."""
         self.step, self.peak = max(self.step, 2 * float(np.max(wiped.error))), max(self.peak, peak)
 
     def _measure(self, gaps: Array, numbers: Array, errors: list[Any]) -> None:
@@ -147,7 +154,7 @@ def _are_identical(left: Array, right: Array) -> bool:
 
 
 def have_same_codes(ours: Known, theirs: Known) -> bool:
-    """Then nothing was rounded between the two, and only their scales can differ."""
+    """Whether two quantised constants have the same codes, so that only their scales can differ."""
     left, right = ours.codes, theirs.codes
     if left is None or right is None or np.shape(left) != np.shape(right):
         return False
@@ -175,7 +182,11 @@ def _picked(known: Known, shape: tuple[int, ...], at: tuple[Array, ...]) -> Know
 def _beyond_rounding(
     sides: tuple[Known, Known], few: list[Known], excess: Array, count: int
 ) -> tuple[Array, bool]:
-    """Of `few` that are off by half a step and `excess`: the misfits, and if tuning may be why."""
+    """Judges the `few` numbers that are off by half a step plus `excess`.
+
+    It gives a mask of those that rounding and clipping do not explain, and whether tuned codes
+    might.
+    """
     half, is_clipped = np.zeros(len(excess), np.float32), np.zeros(len(excess), bool)
     for whole, own, other in zip(sides, few, few[::-1]):
         if own.error is None:
@@ -199,7 +210,10 @@ def _beyond_rounding(
 def closeness(
     sides: tuple[ConstantEvaluator, ConstantEvaluator], ours: Ref, theirs: Ref, tolerance: float
 ) -> Closeness | None:
-    """As far as the first misfit. None if a constant cannot be read. The shapes must broadcast."""
+    """Compares two constants, as far as the first slab with a misfit. Their shapes must broadcast.
+
+    None if one of them cannot be read.
+    """
     found, size = Closeness(tolerance), ours.fact.size or 0
     if size > SLAB and ours.fact.shape == theirs.fact.shape:
         axis = long_axis(ours)
@@ -219,7 +233,7 @@ def closeness(
 def are_equal(
     sides: tuple[ConstantEvaluator, ConstantEvaluator], ours: Ref, theirs: Ref
 ) -> bool | None:
-    """Up to their rounding. None if that cannot be told."""
+    """Whether two constants are equal within rounding. None if that cannot be decided."""
     shapes = [
         ref.fact.shape if ref.fact.size else getattr(side[ref].array, "shape", None)
         for side, ref in zip(sides, (ours, theirs))

@@ -1,4 +1,4 @@
-"""The values of tensors that constants alone fix, and how coarsely the file stores them."""
+"""Computes a model's constants, together with how coarsely the file stores them."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from tracer.meanings.quantization import Dequantize
 from tracer.steps.evaluator import MOST_ELEMENTS, Evaluator, stored, traced_step
 from tracer.steps.record import Ref, Step
 
-_MOST_KEPT = 1 << 26  # elements that were worked out, as against mapped from the file
+_MOST_KEPT = 1 << 26  # elements that were computed; those mapped from the file cost nothing
 
 
 class ConstantEvaluator(Evaluator):
-    """An evaluator whose values are `Known`. Codes that carry their scale are held as reals.
+    """Gives the value of each constant, with its rounding error.
 
-    It makes whole tensors. tracer.compare.steps.slabs reads large ones a few rows at a time.
+    Codes that carry their own scale are given as real numbers. This makes whole tensors; `slabs`
+    reads large ones a few rows at a time.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class ConstantEvaluator(Evaluator):
         super().__init__(None, step_of)
         self.assumed = assumed  # values whose bytes are a guess
         self._most = most  # elements of a result that is larger than its operands
-        self.fixed: dict[Ref, Known] = {}  # what stands in for the file's numbers
+        self.fixed: dict[Ref, Known] = {}  # values to use instead of the file's
         self._kept = 0
 
     def __getitem__(self, ref: Ref) -> Known:
@@ -54,10 +55,10 @@ class ConstantEvaluator(Evaluator):
             return Known(None, is_absent=True)
         if (array := stored(ref)) is None:
             return Known(None)
-        known = of_leaf(ref, array, own_coding(ref), was_half(ref, array))
+        known = stored_value(ref, array, own_coding(ref), was_half(ref, array))
         known.is_absent = ref.value in self.assumed
         self._kept += array.size if known.array is not array or array.flags.writeable else 0
-        return _unless_wiped(known)
+        return _strict_if_all_zero(known)
 
     def run(self, step: Step, operands: Sequence[Known]) -> list[Known]:
         size = step.results[0].fact.size or 0
@@ -65,7 +66,7 @@ class ConstantEvaluator(Evaluator):
             return []
         self._kept += size
         is_absent = any(one.is_absent for one in operands)
-        if passes_on(step) and (array := operands[0].array) is not None:
+        if dequantizes_own_scale(step) and (array := operands[0].array) is not None:
             coding = getattr(step.meaning, "coding", None)
             if array.dtype.kind != "f":
                 return [_dequantized(array, coding, step.operands[0]) if coding else Known(None)]
@@ -74,11 +75,15 @@ class ConstantEvaluator(Evaluator):
             return [_from_contents(ref, is_absent) for ref in step.results]
         for one in made:
             one.is_absent = is_absent
-        return made if operands and operands[0].error is not None else [*map(_unless_wiped, made)]
+        return (
+            made
+            if operands and operands[0].error is not None
+            else [*map(_strict_if_all_zero, made)]
+        )
 
 
 def is_leaf(ref: Ref, step: Step | None) -> bool:
-    """Whether a constant's value is at hand without its step."""
+    """Whether a constant's value can be read directly, without evaluating its step."""
     if step is None or ref.constant is not None:
         return True
     # A narrow float's steps tell how it was stored, which its contents do not.
@@ -87,16 +92,17 @@ def is_leaf(ref: Ref, step: Step | None) -> bool:
 
 
 def own_coding(ref: Ref) -> Quantization | None:
+    """The scale and zero point that a tensor carries itself, as in TFLite."""
     return ref.value.quantization if ref.value else None
 
 
-def passes_on(step: Step) -> bool:
-    """Whether a step only takes a tensor that carries its scale as the reals it stands for."""
+def dequantizes_own_scale(step: Step) -> bool:
+    """Whether a step dequantises a tensor that carries its scale, and so is real already."""
     return isinstance(step.meaning, Dequantize) and len(step.operands) == 1
 
 
-def of_leaf(ref: Ref, array: Array, coding: Quantization | None, is_half: bool) -> Known:
-    """The elements of a stored tensor, or a slab of them with that slab's scales."""
+def stored_value(ref: Ref, array: Array, coding: Quantization | None, is_half: bool) -> Known:
+    """The value of a stored tensor, or of a slab of it. `coding` has that slab's scales."""
     if coding and ref.fact.dtype in NARROW:
         return _dequantized(array, coding, ref)
     if coding and ref.fact.dtype == "float32":  # the reader has widened them
@@ -105,7 +111,7 @@ def of_leaf(ref: Ref, array: Array, coding: Quantization | None, is_half: bool) 
 
 
 def was_half(ref: Ref, array: Array) -> bool:
-    """Whether float32 numbers are float16 ones, as against round ones: some files widen them."""
+    """Whether float32 numbers were widened from float16. Short numbers such as 0.5 do not count."""
     if ref.fact.dtype != "float32" or not array.size or array.flat[0].view(np.uint32) & 0x1FFF:
         return False
     some = np.ascontiguousarray(array.flat[:256])
@@ -124,18 +130,19 @@ def _dequantized(codes: Array, coding: Quantization, ref: Ref) -> Known:
     return Known(reals, StoredForm(dtype, bit_width(dtype) or 8), abs(scale) / 2, codes=codes)
 
 
-def _unless_wiped(known: Known) -> Known:
-    """Codes that all lie within one step of 0 are a mask's, or have a step that is not their own.
+def _strict_if_all_zero(known: Known) -> Known:
+    """Allows no rounding error for codes that all lie within one step of 0.
 
-    Either way that step excuses nothing. An int32 bias takes its step from its layer.
+    Such codes are a mask, or their step is far too large for them. An int32 bias is exempt, since
+    its step comes from its layer.
     """
     array, storage = known.array, known.storage
     if known.error is None or array is None or array.size < FEWEST_WIPED:
         return known
     if storage is None or not 2 < storage.bits <= 16:
         return known
-    is_wiped = max(-array.min(), array.max()) < 3 * np.min(known.error)
-    return replace(known, error=None) if is_wiped else known
+    is_all_zero = max(-array.min(), array.max()) < 3 * np.min(known.error)
+    return replace(known, error=None) if is_all_zero else known
 
 
 def _from_contents(ref: Ref, is_absent: bool) -> Known:

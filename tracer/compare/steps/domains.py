@@ -1,4 +1,4 @@
-"""Which integers are valid for an input, judged by what the model does with them."""
+"""Infers which integers are valid for an input, from what the model does with them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of
+from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.engine.naming import title
 from tracer.ir.dtypes import FLOATS, integer_range
@@ -22,7 +22,10 @@ _WIDE = frozenset({"clip", "min", "max", "div", "floordiv", "mod", "rem", "abs",
 
 
 class Domain(NamedTuple):
-    """An "id" picks a row of a table. A "count" is any other index, a length or a size."""
+    """The valid integers for a tensor, and what they are used for.
+
+    An "id" picks a row of a table. A "count" is any other index, a length or a size.
+    """
 
     role: Literal["mask", "id", "position", "count", "number"]
     low: int
@@ -36,6 +39,7 @@ class _IndexUse(NamedTuple):
 
 
 def domain_of(flow: DataFlow, ref: Ref, dtype: str) -> Domain:
+    """The valid integers for a tensor of an integer or boolean type."""
     if dtype == "bool":
         return Domain("mask", 0, 1)
     low, high = integer_range(dtype)
@@ -43,40 +47,41 @@ def domain_of(flow: DataFlow, ref: Ref, dtype: str) -> Domain:
     low, high = max(low, 1 - 2**31), min(high, 2**31 - 1)
     name = title(ref.value).lower() if ref.value and ref in flow.inputs else ""
     uses = [*_uses(flow, ref)]
-    if tables := [(rows, use.offset or 0) for use in uses if (rows := _rows(use))]:
+    if tables := [(rows, use.offset or 0) for use in uses if (rows := _table_rows(use))]:
         first = max(0, *[-offset for _, offset in tables])
         last = min(high, *[rows - 1 - offset for rows, offset in tables])
         return Domain("position" if "pos" in name else "id", first, max(first, last))
-    if "pos" in name or any(_turns(use) for use in uses):
+    if "pos" in name or any(_is_angle(use) for use in uses):
         return Domain("position", 0, high)
     votes = {_suits_mask(flow, use) for use in uses if use.offset == 0}
     if "mask" in name or (True in votes and False not in votes and high > 255):
         return Domain("mask", 0, 1)
     is_count = "len" in name or "ids" in name or ref not in flow.inputs
-    if high > 255 and (is_count or any(_counts(flow, use) for use in uses)):
+    if high > 255 and (is_count or any(_is_count(flow, use) for use in uses)):
         return Domain("count", 0, high)
     return Domain("number", low, high)
 
 
 def domain_in_floats(flow: DataFlow, ref: Ref) -> Domain | None:
-    """For a float input that holds ids, or a mask of attention. Other masks may be soft."""
+    """The domain of a float input that holds token ids or an attention mask; None for any other."""
     if rows_indexed(flow, ref):
         return domain_of(flow, ref, "int32")
     if not ref.value or "mask" not in title(ref.value).lower():
         return None
     for use in _uses(flow, ref):
-        if function_of(use.op) == "mul" and abs(_number(flow, use.op) or 0) >= -MASKED_SCORE:
+        if use.op.function == "mul" and abs(_number(flow, use.op) or 0) >= -MASKED_SCORE:
             return Domain("mask", 0, 1)
     return None
 
 
 def rows_indexed(flow: DataFlow, ref: Ref) -> int | None:
-    """The size of the smallest table for which a tensor is the index as it is."""
+    """The row count of the smallest table that a tensor indexes directly."""
     uses = _uses(flow, ref, 0)
-    return min(filter(None, [_rows(use) for use in uses if use.offset == 0]), default=None)
+    return min(filter(None, [_table_rows(use) for use in uses if use.offset == 0]), default=None)
 
 
 def _uses(flow: DataFlow, ref: Ref, most: int = _MOST_FOLLOWED) -> Iterator[_IndexUse]:
+    """The ops that read a tensor, directly or through moves and up to `most` arithmetic ops."""
     offsets: dict[Ref, int | None] = {ref: 0}
     pending = [ref]
     for one in pending:
@@ -99,7 +104,7 @@ def _moves(use: _IndexUse) -> bool:
 
 
 def _offset_past(flow: DataFlow, use: _IndexUse) -> int | None:
-    op, function = use.op, function_of(use.op)
+    op, function = use.op, use.op.function
     if _moves(use) or (type(op.meaning) is Cast and op.meaning.dtype != "bool"):
         return use.offset
     is_shift = function == "add" or (function == "sub" and op.operands[0] is use.ref)
@@ -115,7 +120,7 @@ def _number(flow: DataFlow, op: Step) -> float | None:
     return None if array is None else float(array.item().real)
 
 
-def _rows(use: _IndexUse) -> int | None:
+def _table_rows(use: _IndexUse) -> int | None:
     op, meaning = use.op, use.op.meaning
     if use.offset is None:
         return None
@@ -127,13 +132,13 @@ def _rows(use: _IndexUse) -> int | None:
     return rows if isinstance(rows, int) else None
 
 
-def _turns(use: _IndexUse) -> bool:
-    return function_of(use.op) in ("sin", "cos")
+def _is_angle(use: _IndexUse) -> bool:
+    return use.op.function in ("sin", "cos")
 
 
 def _suits_mask(flow: DataFlow, use: _IndexUse) -> bool | None:
-    """True for what is done to masks, False for what is pointless on 0 and 1, else None."""
-    op, function, number = use.op, function_of(use.op), _number(flow, use.op)
+    """True if an op is typical for a mask, False if it is pointless on 0 and 1, and else None."""
+    op, function, number = use.op, use.op.function, _number(flow, use.op)
     is_real = use.ref.fact.dtype in FLOATS
     if isinstance(op.meaning, Cast):
         return op.meaning.dtype == "bool" or None
@@ -156,12 +161,14 @@ def _suits_mask(flow: DataFlow, use: _IndexUse) -> bool | None:
     return False if function in _WIDE else None
 
 
-def _counts(flow: DataFlow, use: _IndexUse) -> bool:
-    """Whether it is an index or a size, or is compared with a range as a length is."""
+def _is_count(flow: DataFlow, use: _IndexUse) -> bool:
+    """Whether an op uses the integers as indices or sizes, or compares them with a range of
+    positions.
+    """
     op = use.op
     if use.ref.fact.dtype in FLOATS or _moves(use):
         return False
-    if function_of(op) in COMPARISONS:
+    if op.function in COMPARISONS:
         return any(ref not in flow.data and ref.fact.size != 1 for ref in op.operands)
     if isinstance(op.meaning, TopK):
         return op.operands[0] is not use.ref

@@ -1,4 +1,4 @@
-"""One model as the diff reads it: its step graph on data, with the values of its constants."""
+"""One model as the diff reads it: the steps that depend on its inputs, and its constants."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ Range: TypeAlias = tuple[float, float]
 
 
 def data_graph(trace: Trace, lone: Collection[int] = ()) -> StepGraph:
-    """The steps that do something to the data, as the file spells them, with state as ends.
+    """The steps that change the data, as the file spells them. Variables become inputs and outputs.
 
-    `lone` has the places of the inputs that the other model lacks.
+    `lone` has the indices of the inputs that the other model lacks.
     """
     return _on_data(with_state_as_ends(trace, lone)[0])
 
@@ -35,12 +35,17 @@ def _on_data(graph: StepGraph) -> StepGraph:
 
 
 class DataFlow:
+    """One model's steps on data, without copies, casts and quantising, and with lazy constants.
+
+    What the casts and the quantising did to a tensor is kept in `ranges` and `resolutions`.
+    """
+
     def __init__(self, trace: Trace, reading: Reading = USUAL, lone: Collection[int] = ()) -> None:
         graph, self.variables = with_state_as_ends(trace, lone)
         count = len(graph.outputs)
         graph = reading.applied(_on_data(reading.with_ends(graph)))
         self.trace, self.graph, self.reading = trace, graph, reading
-        self.deciding = [*dict.fromkeys(graph.outputs[count:])]  # the sizes that were given
+        self.deciding = [*dict.fromkeys(graph.outputs[count:])]  # they decide sizes from data
         self.ops, self.maker, self.data = graph.steps, graph.maker, graph.data
         self.inputs, self.outputs, self.effects = graph.inputs, graph.outputs[:count], graph.effects
         self.root, self.users = graph.root, graph.users
@@ -51,7 +56,7 @@ class DataFlow:
         self.lacks_bytes = bool(trace.assumptions) or any(
             ref.constant and isinstance(ref.constant.payload, Absent) for ref in read
         )
-        # A runtime that goes on past a misfit, and drops elements, has still broken the model.
+        # Some runtimes drop elements where shapes do not fit. That counts as an error here.
         self.errors = [
             one
             for one in trace.findings
@@ -73,12 +78,12 @@ class DataFlow:
         return all(is_workable(ref.fact, self.largest_probe) for ref in refs)
 
     def hidden_state(self) -> Visit | None:
-        """An op that may keep state which is not followed."""
+        """An op that may keep state which the diff does not follow."""
         unknown = (op for op in self.ops if op.site.unread or isinstance(op.meaning, Opaque))
         return next((op.site for op in chain(self.effects, unknown)), None)
 
     def range_of(self, ref: Ref) -> Range | None:
-        """What quantisation lets through of a tensor, there or after the moves that follow."""
+        """The quantised range of a tensor, or of the reshapes and transposes of it that follow."""
         refs = [ref]
         while self.ranges and len(users := self.users(refs[-1])) == 1 and users[0].is_move:
             if refs[-1] in self.outputs:

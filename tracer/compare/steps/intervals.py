@@ -14,18 +14,22 @@ from tracer.meanings.functions import FUNCTIONS
 
 
 class Bound(NamedTuple):
-    """No value lies outside it. An infinite end says only that there is no limit."""
+    """An interval that holds all values of a tensor.
+
+    An infinite end means that there is no limit.
+    """
 
     low: float
     high: float
 
     @property
     def size(self) -> float:
+        """The largest magnitude in the interval."""
         return max(-self.low, self.high)
 
     @property
     def least(self) -> float:
-        """How near to 0 a value can be."""
+        """The least magnitude in the interval."""
         return max(self.low, -self.high, 0)
 
     def holds(self, value: float) -> bool:
@@ -37,7 +41,7 @@ class Bound(NamedTuple):
 
 UNBOUNDED = Bound(-inf, inf)
 
-# Those that never fall, or never rise, as an operand grows: their extremes are at the corners.
+# Functions that are monotone in all operands alike, so their extremes are at the intervals' ends.
 MONOTONE = frozenset(
     {"add", "neg", "min", "max", "mean", "clip", "relu", "relu6", "floor", "ceil", "trunc", "round"}
     | {"round_away", "sign", "sigmoid", "hard_sigmoid", "log_sigmoid", "tanh", "erf", "atan"}
@@ -57,7 +61,7 @@ def product(*bounds: Bound) -> Bound:
 
 
 def pointwise(function: str, given: Sequence[Bound], params: Sequence[Any] = ()) -> Bound | None:
-    """None where there is no rule."""
+    """The bounds of a pointwise function's result. None if there is no rule for the function."""
     first, last = given[0], given[-1]
     if function in _ON_POSITIVES:
         return _at_ends(function, [first.clipped(0, inf)], params)

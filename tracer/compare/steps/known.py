@@ -1,4 +1,4 @@
-"""A constant's numbers, with how far storing them may have moved each, through the steps on it."""
+"""A constant's value with its rounding error, carried through the steps that decode it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _PICKING = Copy | Concat | Crop | Gather | Reverse | Slice | Split | Tile
 
 
 class StoredForm(NamedTuple):
-    """The narrow form in which a file holds numbers."""
+    """The narrow type in which a file stores numbers."""
 
     name: str  # a type, "palette", or "integers" where only the levels are stated
     bits: int
@@ -42,19 +42,23 @@ class StoredForm(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Known:
-    """`error`, `slack` and `codes` broadcast against the array."""
+    """A constant's numbers, and how far storing them may have moved each.
 
-    array: Array | None  # None if it cannot be had
+    `error`, `slack` and `codes` broadcast against the array.
+    """
+
+    array: Array | None  # None if it cannot be computed
     storage: StoredForm | None = None
     error: Any = None  # half the step from each number's code to the next
     share: float = 0  # how far 16-bit floats may have moved it, relative to the number
-    slack: Any = None  # and beyond that
+    slack: Any = None  # an absolute error on top of that
     codes: Any = None  # in the order of the levels that they stand for
     is_absent: bool = False  # it rests on bytes that are missing
-    is_code: bool = False  # narrow integers as floats: a scale makes weights of them
+    is_code: bool = False  # these are codes that have not been scaled yet
 
     @property
     def float_bound(self) -> Any:
+        """The most that storing floats can have moved each number. It leaves out `error`."""
         if self.array is None or not self.share:
             return self.slack
         bound = abs(self.array) * np.float32(self.share) + _or_zero(self.slack)
@@ -67,7 +71,7 @@ class Known:
         return _total(self.error, self.float_bound)
 
     def moved(self, move: Callable[[Array], Array]) -> Known:
-        """With every part rearranged or picked from alike."""
+        """Applies one rearrangement or selection to the numbers, their errors and their codes."""
         if (array := self.array) is None:
             return self
         error, slack, codes = (
@@ -82,7 +86,7 @@ class Known:
 
 
 def as_stored(array: Array, dtype: str | None) -> Known:
-    """Numbers that were rounded to a type."""
+    """Numbers that were rounded to a type, with the error that this type allows."""
     if dtype in HALVES:
         wide, least = array.astype(np.float32, copy=False), np.float32(_LEAST_STEP)
         return Known(wide, StoredForm(dtype, 16), share=HALVES[dtype], slack=least)
@@ -96,6 +100,7 @@ def as_stored(array: Array, dtype: str | None) -> Known:
 
 
 def joined(parts: Sequence[Known], axis: int) -> Known:
+    """Concatenates constants, with their errors and codes."""
     arrays: list[Any] = [part.array for part in parts]
 
     def join(name: str) -> Array | None:
@@ -112,7 +117,7 @@ def joined(parts: Sequence[Known], axis: int) -> Known:
 
 
 def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list[Known]:
-    """A step's results; none if they cannot be had. The operands and `facts` may be a slab's."""
+    """Evaluates a step on constants, or on slabs of them. Empty if it cannot be evaluated."""
     meaning = step.meaning
     arrays: list[Any] = [one.array for one in operands]
     if any(array is None for array in arrays):
@@ -138,11 +143,11 @@ def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list
         ]
     if found := _decoded(step, meaning, operands, made[0]):
         return [found]
-    return _shaken(operands, made, run)
+    return _with_propagated_errors(operands, made, run)
 
 
 def is_codebook(step: Step) -> bool:
-    """Whether it is a palette that is spelt as a look-up, as NNCF's are."""
+    """Whether a step is a palette that is spelt as a Gather, as NNCF's are."""
     if type(step.meaning) is not Gather:
         return False
     levels, indices = step.operands
@@ -154,7 +159,7 @@ def is_codebook(step: Step) -> bool:
 
 
 def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Array) -> Known | None:
-    """The result of a step that makes or scales codes, or casts."""
+    """The result of a step that makes codes, scales them, or casts. None for any other step."""
     arrays: list[Any] = [one.array for one in operands]
     source = step.operands[0].fact.dtype if operands else None
     first = operands[0] if operands else Known(None)
@@ -199,7 +204,7 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
 
 
 def _product(large: Known, small: Known, made: Array) -> Known:
-    """`small` is a scale: of codes, or from a batch norm."""
+    """The product of a tensor and a `small` scale, such as that of codes or of a batch norm."""
     sizes: Any = abs(small.array)  # type: ignore[arg-type]
     found = Known(made, large.storage or small.storage, share=large.share + small.share)
     error, slack = (None if e is None else e * sizes for e in (large.error, large.slack))
@@ -220,7 +225,10 @@ def _product(large: Known, small: Known, made: Array) -> Known:
 
 
 def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Known:
-    """An entry stands for the numbers up to half way to its neighbours."""
+    """The result of a palette.
+
+    Each entry stands for the numbers up to half way to its neighbours.
+    """
     entries: Any = table.array
     axis = -min(entries.ndim, 2)
     ranks = entries.argsort(axis).argsort(axis)
@@ -239,10 +247,10 @@ def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Kno
     return found
 
 
-def _shaken(
+def _with_propagated_errors(
     operands: Sequence[Known], made: Sequence[Array], run: Callable[..., list[Array]]
 ) -> list[Known]:
-    """For any other step: its results move as they do when each operand does."""
+    """Estimates the errors of any other step's results, by moving each operand by its own error."""
     arrays: list[Any] = [one.array for one in operands]
     results = [*map(Known, made)]
     for place, operand in enumerate(operands):

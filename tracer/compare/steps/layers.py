@@ -1,4 +1,7 @@
-"""Dense layers, convolutions and tables as one thing: a matrix with a row per output channel."""
+"""Reads dense layers, convolutions and embedding tables alike: as a matrix with a row per output.
+
+A *place* is one position in a layer's result: a token, or a pixel of one image in the batch.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,7 @@ class Matrix:
         )
 
     def sample(self, rows: Array, columns: Array) -> Array:
-        """Some of the matrix. `rows` are in ascending order."""
+        """The weights at some rows and columns. `rows` must be in ascending order."""
         slabs, parts = self.slabs(), []
         for start, stop in ranges(self.rows, self.rows * self.columns, slabs):
             if len(own := rows[(start <= rows) & (rows < stop)]):
@@ -70,11 +73,14 @@ class Matrix:
 
 @dataclass(slots=True, eq=False)
 class Layer(Matrix):
+    """A step that applies constant weights to data, with the layout of its tensors."""
+
     flow: DataFlow
     op: Step
     data: Ref
     weights: Ref
-    # Orders of axes that put the places first and the channels last, and how many channels are.
+    # For the data and the result: the order of axes that puts the channels last, and how many
+    # axes the channels have.
     data_order: Sequence[int]
     data_channels: int
     result_order: Sequence[int]
@@ -92,11 +98,13 @@ class Layer(Matrix):
 
     @property
     def glimpse(self) -> Known:
-        """A few of the weights: enough to tell if they can be read, and how they are stored."""
+        """The first rows of the weights: enough to tell if they can be read, and how they are
+        stored.
+        """
         return first_rows(self.flow.constants, self.weights)
 
     def slabs(self) -> SlabReader:
-        """The rows of the matrix."""
+        """A reader for the rows of the matrix."""
         shape, order = sizes(self.weights), self.weight_order
         axis = next((axis for axis in order if shape[axis] > 1), None)
         if axis is None or shape[axis] != self.rows:
@@ -138,7 +146,9 @@ class Layer(Matrix):
 
     @property
     def geometry(self) -> Hashable:
-        """What must agree, besides the weights and what `read` gives, for equal results."""
+        """The settings that must agree for equal results, besides the weights and what `read`
+        gives.
+        """
         if self.kind == "backward":
             ways = [way for way in self.slides if (way.taps, way.size, way.places) != (1, 1, 1)]
             steps: Any = [(w.taps, w.stride, w.dilation, w.pads[0], w.size, w.places) for w in ways]
@@ -148,18 +158,20 @@ class Layer(Matrix):
         return self.kind, self.groups, tuple(steps)
 
     def ordered(self, weights: Any) -> Array:
-        """The weights, or anything that broadcasts to them, with the outputs' axes first."""
+        """The weights, or an array that broadcasts to them, with the axes of the outputs first."""
         whole, meaning = np.broadcast_to(weights, sizes(self.weights)), self.op.meaning
         if isinstance(meaning, Conv | ConvTranspose):
             return meaning.grouped(whole, sizes(self.data)[self.data_order[-1]])
         return whole.transpose(self.weight_order)
 
     def matrix(self, weights: Any) -> Array:
-        """As `ordered`, in the shape (outputs, taps * inputs)."""
+        """The same as `ordered`, in the shape (outputs, taps * inputs)."""
         return self.ordered(weights).reshape(self.rows, -1)
 
     def read(self, data: Array) -> Array:
-        """The data as (*places, channels), with its padding and without what no window reads."""
+        """The data that the layer really reads, as (*places, channels): padded, and without skipped
+        pixels.
+        """
         data = data.transpose(self.data_order)
         if self.kind == "forward" and self.slides:
             steps = [slice(None, None, way.stride if way.taps == 1 else 1) for way in self.slides]
@@ -167,6 +179,7 @@ class Layer(Matrix):
         return data.reshape(*data.shape[: data.ndim - self.data_channels], -1)
 
     def by_place(self, result: Array) -> Array:
+        """A result in the shape (*places, outputs)."""
         return result.transpose(self.result_order).reshape(*self.places, self.rows)
 
     def native(self, result: Array) -> Array:
@@ -189,6 +202,7 @@ def layers_of(flow: DataFlow, ops: Sequence[Step]) -> list[Layer]:
 
 
 def layer_of(flow: DataFlow, op: Step) -> Layer | None:
+    """A step as a Layer. None unless it has constant weights, and sizes that can be probed."""
     meaning = op.meaning
     if not isinstance(meaning, _LAYERS):
         return None

@@ -1,7 +1,7 @@
-"""A loop as one step, whose values come from running it.
+"""Turns a loop into one step, whose values come from running it.
 
-That lets a loop in one model stand against a fused layer, or against unrolled steps, in the other.
-A list of tensors is no array, so the steps that fill and read a loop's lists are part of it.
+So a loop in one model can match a fused layer, or unrolled steps, in the other. A probe cannot
+stand for a list of tensors, so the steps that fill and read the loop's lists are part of that step.
 """
 
 from __future__ import annotations
@@ -29,18 +29,18 @@ from tracer.steps.record import Ref, Step
 # Of one run, in elements and multiply-accumulates. A comparison takes a dozen runs or more.
 _MOST_WORK = 1 << 29
 _MOST_STEPS = 1 << 15
-# Random boxes say little about a suppression, and no budget sees a layer's cost at an open size.
+# Random boxes test a suppression badly, and a layer's cost at an unknown size cannot be limited.
 _NEVER_RUN = NonMaxSuppression, Recurrent, Conv, ConvTranspose
 
 
 class _LoopRecorder(ProbeEvaluator):
-    """Notes the steps that run, and for a clamp the least and the greatest value that it gets."""
+    """Records which steps run, and for each clamp the least and the greatest value that it gets."""
 
     met: dict[Step, tuple[float, float]]
 
     def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
         low, high = self.met.get(step, (inf, -inf))
-        if getattr(step.meaning, "function", None) in CLAMPS and type(step.meaning) is Pointwise:
+        if step.function in CLAMPS and type(step.meaning) is Pointwise:
             for ref, array in zip(step.operands, operands):
                 if ref.origin and array.size:
                     low, high = min(low, array.min()), max(high, array.max())
@@ -49,7 +49,7 @@ class _LoopRecorder(ProbeEvaluator):
 
 
 class WholeLoop(Meaning):
-    """Gives one result of a loop, from `operands`: the arrays that no iteration changes."""
+    """Computes one result of a loop. Its operands are the tensors that no iteration changes."""
 
     def __init__(
         self, graph: StepGraph, goal: Ref, steps: Sequence[Step], operands: Sequence[Ref], work: int
@@ -70,13 +70,14 @@ class WholeLoop(Meaning):
 
 
 class WholeSelection(WholeLoop):
-    """Likewise for the steps between a selection and the next tensor whose size is known."""
+    """The same for the steps from a selection, such as NonZero, until sizes are known again."""
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         return self.goal.fact
 
 
 def whole_loops(graph: StepGraph) -> StepGraph:
+    """The graph with one step for each result of a loop that can be run."""
     wholes = {ref: step for ref in graph.maker if (step := _whole_loop(graph, ref))}
     return swept(graph, graph, (graph.maker | wholes).get, "loops") if wholes else graph
 
@@ -86,7 +87,10 @@ def _is_list(ref: Ref) -> bool:
 
 
 def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
-    """None unless the tensor comes out of a loop all of whose steps have values."""
+    """The step for a tensor that a loop gives.
+
+    None if it is no such tensor, or the loop cannot be run.
+    """
     end = None if _is_list(goal) else _source_loop(graph, goal)
     if end is None or not is_workable(goal.fact, MOST_ELEMENTS):
         return None
@@ -112,7 +116,7 @@ def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
 
 
 def _most_trips(end: Step) -> int | None:
-    """None unless sizes fix the count, or it is a bounded formula, such as the longest length."""
+    """An upper bound on a loop's iterations. None unless the sizes fix or bound their number."""
     trips = end.site.bodies[-1].runs
     if trips is None or any(one.cause.site is end.site for one in dims.symbols(trips)):
         return None
@@ -120,7 +124,10 @@ def _most_trips(end: Step) -> int | None:
 
 
 def _can_run(step: Step) -> bool:
-    """A probe is not clamped, so a run would not tell the limits of a FakeQuantize."""
+    """Whether running a step tests it.
+
+    It does not for FakeQuantize, since probes are not clamped.
+    """
     if type(step.meaning) is FakeQuantize:
         return False
     return not step.site.unread and (step.meaning.has_values or isinstance(step.meaning, Control))
@@ -137,7 +144,7 @@ def _source_loop(graph: StepGraph, ref: Ref) -> Step | None:
 
 
 def whole_selections(graph: StepGraph) -> StepGraph:
-    """With one step for each tensor of a known size, or output, that comes of open-sized ones."""
+    """The graph with the tensors whose size depends on data hidden inside single steps."""
     maker = graph.maker
 
     def is_open(ref: Ref) -> bool:

@@ -1,4 +1,4 @@
-"""The values of its operand at which an op changes its behaviour, and which a probe seldom has."""
+"""Finds *special points*: values at which an op changes its behaviour, and that probes may miss."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import COMPARISONS, function_of, is_activation
+from tracer.compare.steps.op_kinds import COMPARISONS, is_activation
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.indexing import TopK
@@ -31,9 +31,10 @@ _HALVES = np.array([0.5, -0.5, 1.5, -1.5, 1, -1])
 
 
 class SpecialPoint(NamedTuple):
-    """At a "jump" the result is not continuous, past a "clamp" it is flat, at a "pole" infinite.
+    """Values of one operand at which an op behaves specially.
 
-    Any other activation has a "bend" round 0, and far from there it looks linear.
+    At a "jump" the result is not continuous, past a "clamp" it is flat, and at a "pole" it is
+    infinite. Any other activation has a "bend" near 0, and looks linear far from there.
     """
 
     kind: Literal["jump", "clamp", "pole", "bend"]
@@ -44,7 +45,7 @@ class SpecialPoint(NamedTuple):
 
 
 def marks(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
-    meaning, function = op.meaning, function_of(op)
+    meaning, function = op.meaning, op.function
     data = [ref for ref in op.operands if ref in flow.data]
     if not data or not isinstance(meaning, Pointwise | PerChannel | Cast | Norm):
         return
@@ -82,8 +83,8 @@ def marks(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
 
 
 def epsilon_of(flow: DataFlow, op: Step) -> float | None:
-    """The number that an op adds, if that is so small that it can only be meant to avoid a 0."""
-    is_sum = function_of(op) == "add" and type(op.meaning) is Pointwise
+    """The number that an op adds, if it is so small that it can only be there to avoid a 0."""
+    is_sum = op.function == "add" and type(op.meaning) is Pointwise
     constants = [ref for ref in op.operands if ref not in flow.data]
     if not is_sum or [ref.fact.size for ref in constants] != [1]:
         return None
@@ -104,14 +105,14 @@ def guards(ops: Sequence[Step]) -> list[Step]:
     return [
         op
         for op in ops
-        if function_of(op) in _GUARDS
-        or (function_of(op) in ("equal", "not_equal") and len({*op.operands}) == 1)
+        if op.function in _GUARDS
+        or (op.function in ("equal", "not_equal") and len({*op.operands}) == 1)
     ]
 
 
-def settles_ties(flow: DataFlow, op: Step) -> bool:
-    """Whether an op has to choose between equal elements."""
-    function = function_of(op)
+def breaks_ties(flow: DataFlow, op: Step) -> bool:
+    """Whether an op has to choose between equal elements, as an argmax does."""
+    function = op.function
     if function in COMPARISONS:
         return flow.data.issuperset(op.operands)
     is_indexed = function == "max" and len(op.results) > 1

@@ -28,7 +28,7 @@ _DISCRETE = _ORDERS | {"argmax", "argmin", "sign", "floor", "ceil", "round", "tr
 
 
 def function_of(op: Step) -> str:
-    return getattr(op.meaning, "function", "")
+    return op.function
 
 
 def is_affine(flow: DataFlow, op: Step) -> bool:
@@ -75,15 +75,16 @@ def clamp_limits(flow: DataFlow, op: Step) -> Range | None:
 
 
 def is_clamp_within(flow: DataFlow, op: Step, held: Range) -> bool:
-    """Whether an op is a clamp that leaves a range alone, but for one step at each end."""
+    """Whether an op is a clamp that changes nothing in a quantised range, give or take one step."""
     limits, step = clamp_limits(flow, op), (held[1] - held[0]) * ONE_STEP
     return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
 
 
 def is_discrete(op: Step) -> bool:
+    """Whether an op's result changes only in jumps, as an index or a comparison does."""
     meaning = op.meaning
     is_cut = isinstance(meaning, Cast) and op.operands[0].fact.dtype in FLOATS
-    return is_cut or isinstance(meaning, TopK) or function_of(op) in _DISCRETE
+    return is_cut or isinstance(meaning, TopK) or op.function in _DISCRETE
 
 
 def picks_extreme(op: Step) -> bool:
@@ -91,15 +92,15 @@ def picks_extreme(op: Step) -> bool:
 
 
 def held_dtype(ref: Ref) -> str | None:
-    """The type of a tensor's probes: one that carries its own scale is held as reals."""
+    """The type of a tensor's probes. One that carries its own scale is held as real numbers."""
     return "float32" if ref.value and ref.value.quantization else ref.fact.dtype
 
 
 def spans(flow: DataFlow, anchors: Sequence[Step]) -> dict[Ref, str]:
-    """Which values each tensor can take, besides those of its probe.
+    """Which other values each tensor can take, besides those of its first probe.
 
-    "free": any. "signed": larger and smaller ones. "bounded": smaller ones. "fixed": no others,
-    as it is made from integers alone, like a mask.
+    "free": any values. "signed": the same signs, at any scale. "bounded": only a smaller scale.
+    "fixed": no others, since it is computed from integers alone, as a mask is.
     """
     found = {ref: "free" if held_dtype(ref) in FLOATS else "fixed" for ref in flow.inputs}
     found.update({ref: "free" for op in anchors for ref in op.results})
@@ -112,7 +113,7 @@ def spans(flow: DataFlow, anchors: Sequence[Step]) -> dict[Ref, str]:
 
 def _span(op: Step, given: Sequence[str]) -> str:
     meaning = op.meaning
-    function = getattr(meaning, "function", None)
+    function = op.function
     if {*given} == {"fixed"}:
         return "fixed"
     is_clamp = isinstance(meaning, Pointwise) and function in ("relu6", "clip", "min")

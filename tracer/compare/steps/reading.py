@@ -1,4 +1,4 @@
-"""The ways to read what a probe cannot simply flow through: loops, branches and selections."""
+"""The ways to prepare a graph for probes, where it has loops, branches or sizes from data."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ from tracer.steps.record import Ref, Step
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    runs_loops: bool = False  # a loop that can be run is one step, and its body's steps are none
+    """One such way. If a comparison is undecided under one, the next is tried."""
+
+    runs_loops: bool = False  # a loop that can be run becomes one step
     runs_branches: bool = True
     runs_selections: bool = False  # likewise for the steps on a size that depends on data
     # Where such sizes were given numbers: the first tensor of each size, and those that hold one.
@@ -26,7 +28,7 @@ class Reading:
     held: Mapping[Ref, Ref] = field(default_factory=dict)
 
     def with_ends(self, graph: StepGraph) -> StepGraph:
-        """With what decides the given sizes as further outputs, which no pass will drop."""
+        """Adds the tensors that decide sizes from data as outputs, so that no pass drops them."""
         firsts = (*self.shaped, *self.held)
         own = [ref for ref in firsts if ref in graph.maker or ref in graph.inputs]
         return replace(graph, outputs=[*graph.outputs, *own]) if own else graph
@@ -42,7 +44,10 @@ USUAL = Reading()
 
 
 def _without_repeats(graph: StepGraph) -> StepGraph:
-    """An exporter writes a NonZero for each use of a mask, and an optimiser keeps one of them."""
+    """Merges repeated steps on integers.
+
+    An exporter writes a NonZero for each use of a mask, and an optimiser keeps only one of them.
+    """
     firsts: dict[Hashable, Step] = {}
 
     def earlier(_: Rewriter, step: Step) -> list[Ref] | None:

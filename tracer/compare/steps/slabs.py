@@ -1,7 +1,8 @@
 """Reads a large constant a slab at a time, so that compressed weights are never decoded whole.
 
-A slab is a range of one axis. Each step that decodes or moves weights says which slabs of its
-operands one of its result needs. The result of any other step is worked out whole, and cut.
+A *slab* is a range along one axis. For a step that decodes or moves weights, a slab of the result
+is computed from slabs of its operands. The result of any other step is computed whole, and then
+cut.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ import numpy as np
 
 from tracer.compare.steps.constants import (
     ConstantEvaluator,
-    of_leaf,
+    dequantizes_own_scale,
     own_coding,
-    passes_on,
+    stored_value,
     was_half,
 )
 from tracer.compare.steps.known import NARROW, Known, folded, is_codebook, joined
@@ -42,8 +43,10 @@ _DEEPEST = 16  # steps that are followed back
 
 
 class SlabReader(NamedTuple):
+    """Reads slabs of one constant along one axis."""
+
     read: Callable[[int, int], Known]  # from a start to a stop
-    unit: int = 1  # each of those is a multiple of it, or the axis's end
+    unit: int = 1  # a start or a stop must be a multiple of this, or the end of the axis
     is_across: bool = False  # a slab is not in one piece in the file
 
 
@@ -62,7 +65,7 @@ def slabs_of(constants: ConstantEvaluator, ref: Ref, axis: int, depth: int = 0) 
 
 
 def ranges(length: int, size: int, *all_slabs: SlabReader) -> Iterator[tuple[int, int]]:
-    """Slabs that suit some tensors of `size` elements, along their axis of that `length`."""
+    """The start and stop of each slab, along an axis of `length` in tensors of `size` elements."""
     unit = lcm(*[slabs.unit for slabs in all_slabs])
     fewest = _FEWEST_ROWS if any(slabs.is_across for slabs in all_slabs) else 1
     rows = -(-max(SLAB * length // size, fewest) // unit) * unit
@@ -117,13 +120,13 @@ def _of_stored(ref: Ref, axis: int) -> SlabReader | None:
         if own and len(own.scale) > 1 and (own.axis or 0) % len(shape) == axis:
             zeros = own.zero_point[start:stop] if len(own.zero_point) > 1 else own.zero_point
             own = replace(own, scale=own.scale[start:stop], zero_point=zeros)
-        return Known(None) if array is None else of_leaf(ref, array, own, is_half)
+        return Known(None) if array is None else stored_value(ref, array, own, is_half)
 
     return SlabReader(read, Fraction(row_bits, 8).denominator, outer > 1)
 
 
 class _SlabDecoder:
-    """The slabs of one step's result."""
+    """Makes a reader for a step's result from readers for its operands."""
 
     def __init__(self, constants: ConstantEvaluator, step: Step, depth: int) -> None:
         self.constants, self.step, self.depth = constants, step, depth
@@ -135,7 +138,7 @@ class _SlabDecoder:
             return self._moved(axis)
         if isinstance(meaning, Concat):
             return self._joined(axis, meaning.axis % rank)
-        if passes_on(self.step):
+        if dequantizes_own_scale(self.step):
             is_real = own_coding(operands[0]) and operands[0].fact.dtype in NARROW
             return self._operand(0, axis) if is_real and operands[0].constant else None
         if isinstance(meaning, Unpack):
@@ -168,7 +171,11 @@ class _SlabDecoder:
         return slabs_of(self.constants, self.step.operands[place], axis, self.depth)
 
     def _applied(self, axis: int, ways: Sequence[tuple[int, Fraction] | None]) -> SlabReader:
-        """Each way is an operand's axis and its rows per row of the result; None reads it all."""
+        """Evaluates the step slab by slab.
+
+        `ways` has, for each operand, the axis to cut and its rows per row of the result. None reads
+        that operand whole.
+        """
         step = self.step
         parts = [way and _scaled(self._operand(at, way[0]), way[1]) for at, way in enumerate(ways)]
         whole = [None if way else self.constants[ref] for way, ref in zip(ways, step.operands)]
@@ -189,7 +196,7 @@ class _SlabDecoder:
         )
 
     def _moved(self, axis: int) -> SlabReader | None:
-        """As a reshape to `split`, a transpose by `order`, and a reshape."""
+        """The reader for a rearrangement, seen as: reshape to `split`, transpose, reshape."""
         meaning, operands = self.step.meaning, self.step.operands
         split = source = operands[0].fact.sizes
         order = [*range(len(source))]
@@ -231,7 +238,9 @@ class _SlabDecoder:
 def _regrouped(
     source: Sequence[int], shape: Sequence[int], axis: int
 ) -> tuple[int, Fraction] | None:
-    """The axis that starts where one does after a reshape, and its rows for each row of that."""
+    """The axis of `source` that begins where `axis` of its reshape does, and its rows per row of
+    that.
+    """
     for own, size in enumerate(source):
         if size > 1 and prod(source[:own]) == prod(shape[:axis]):
             return own, Fraction(size, shape[axis])
@@ -239,7 +248,7 @@ def _regrouped(
 
 
 def _scaled(slabs: SlabReader, share: Fraction) -> SlabReader:
-    """The same slabs, counted in the rows of a tensor that has one for every `share` of these."""
+    """The same reader, with rows counted in another unit: one new row is `share` old rows."""
     if share == 1:
         return slabs
     top, bottom = share.as_integer_ratio()

@@ -1,8 +1,8 @@
-"""The values of steps on probes.
+"""Evaluates steps on probes, without rounding.
 
-Nothing is rounded, and functions with a limited domain are continued past it, so that a random
-probe never turns both sides into NaN and thereby into "equal". A probe that is aimed at
-the edge of a domain is strict, and gives the NaN that a runtime would.
+Functions such as log and sqrt are extended to negative numbers. Otherwise a random probe could turn
+both results into NaN, and they would count as equal. A probe that is aimed at the edge of such a
+domain is *strict*, and gives the NaN that a runtime would.
 """
 
 from __future__ import annotations
@@ -31,21 +31,24 @@ _ALWAYS_PROBED, _PROBED_PER_WEIGHT = 1 << 23, 64  # elements of one tensor
 
 
 def largest_probe(graph: StepGraph) -> int:
-    """In elements. A test holds many copies, so a few bytes must not ask for a huge tensor."""
+    """The most elements that a probe may have. It grows with the model's weights.
+
+    A test holds many copies of a tensor, so a tiny file must not be able to ask for a huge one.
+    """
     read = {ref.constant for step in graph.steps for ref in step.operands}
     weights = sum(map(_stored_count, filter(None, read)))
     return min(max(_ALWAYS_PROBED, _PROBED_PER_WEIGHT * weights), MOST_ELEMENTS)
 
 
 def _stored_count(constant: Constant) -> int:
-    """A short list, or bytes that are absent, can stand for a tensor of any size."""
+    """How many elements the file really stores. A short list can stand for a tensor of any size."""
     if isinstance(constant.payload, list | tuple):
         return len(constant.payload)
     return 0 if isinstance(constant.payload, Absent) else constant.size
 
 
 def is_workable(fact: Fact, most: int) -> bool:
-    """Whether a probe can stand for it. A list of tensors has a scalar's shape, and is no array."""
+    """Whether a probe can stand for a tensor: it holds numbers, and has at most `most` of them."""
     size, shape = fact.size, fact.shape or ()
     if size is None or len(shape) > MOST_AXES or fact.dtype == "string" or type(fact.held) is Items:
         return False
@@ -54,7 +57,9 @@ def is_workable(fact: Fact, most: int) -> bool:
 
 
 class ProbeEvaluator(Evaluator):
-    is_strict = False  # no function is continued, and no index wraps
+    """An evaluator that does not round, extends functions, and wraps indices into their table."""
+
+    is_strict = False  # if set, no function is extended and no index wraps
 
     def run(self, step: Step, operands: Sequence[Held]) -> Sequence[Held]:
         meaning = step.meaning
@@ -62,8 +67,8 @@ class ProbeEvaluator(Evaluator):
             return ()
         if self.is_strict:
             pass
-        elif type(meaning) is Pointwise and meaning.function in _CONTINUED:
-            meaning = _Continued(meaning.function)
+        elif type(meaning) is Pointwise and meaning.function in _EXTENDED:
+            meaning = _ExtendedFunction(meaning.function)
         elif type(meaning) is Gather and operands[0].size and operands[1].dtype.kind in "iu":
             operands = [operands[0], operands[1].astype(np.int64) % operands[0].shape[meaning.axis]]
         rounds = type(meaning) is FakeQuantize and meaning.levels < FEWEST_LEVELS
@@ -83,7 +88,7 @@ def _log(x: Array) -> Any:
     return np.log(abs(x)) + (x < 0)
 
 
-_CONTINUED: dict[str, Callable[..., Any]] = {
+_EXTENDED: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "sqrt": lambda x: np.copysign(np.sqrt(abs(x)), x),
     "rsqrt": lambda x: np.copysign(1 / np.sqrt(abs(x)), x),
@@ -95,7 +100,7 @@ _CONTINUED: dict[str, Callable[..., Any]] = {
 
 
 @dataclass(slots=True)
-class _Continued(Pointwise):
+class _ExtendedFunction(Pointwise):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
-        made: Array = _CONTINUED[self.function](*operands)
+        made: Array = _EXTENDED[self.function](*operands)
         return made

@@ -1,4 +1,4 @@
-"""An estimate of a model's values on ordinary inputs, from one slab of each weight."""
+"""Estimates how large a model's values are on ordinary inputs, from one slab of each weight."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from tracer.compare.steps.bounds import Bounds, extremes
 from tracer.compare.steps.domains import Domain
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, pointwise, product
 from tracer.compare.steps.layers import layer_of
-from tracer.compare.steps.op_kinds import function_of
 from tracer.compare.steps.slabs import first_rows, ranges
 from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
 from tracer.meanings.attention import Rotary
@@ -23,18 +22,21 @@ _HUGE = 1e100  # estimates stop here, so that they stay finite
 
 
 class Usual(Bounds):
-    """How far values go where inputs are about as large as 1, leaving out what masks add.
+    """Likely bounds, where inputs are about as large as 1. What masks add is left out.
 
-    Terms of a sum are taken to be independent. What has no rule, such as a norm, is ordinary.
+    The terms of a sum are taken to be independent. A step without a rule, such as a norm, is taken
+    to give values of an ordinary size.
     """
 
-    def _settled(self, bound: Bound | None) -> Bound:
-        bound = super()._settled(bound)
+    def _or_default(self, bound: Bound | None) -> Bound:
+        bound = super()._or_default(bound)
         is_open = bound == UNBOUNDED
         return Bound(-ORDINARY_PEAK, ORDINARY_PEAK) if is_open else bound.clipped(-_HUGE, _HUGE)
 
     def held(self, ref: Ref) -> Bound:
-        """A range was measured on real data, which beats the estimate unless it holds a mask."""
+        """A quantised range was measured on real data, so it replaces the estimate unless it spans
+        a mask.
+        """
         limits = self.flow.ranges.get(ref)
         return Bound(*limits) if limits and MASKED_SCORE < limits[0] < limits[1] else self[ref]
 
@@ -48,18 +50,21 @@ class Usual(Bounds):
             return extremes(array)
         return extremes(np.where(array > MASKED_SCORE, array, 0))
 
-    def _made(self, op: Step, given: Sequence[Bound]) -> Bound | None:
-        return given[0] if isinstance(op.meaning, Rotary) else super()._made(op, given)
+    def _of_result(self, op: Step, given: Sequence[Bound]) -> Bound | None:
+        return given[0] if isinstance(op.meaning, Rotary) else super()._of_result(op, given)
 
     def _pointwise(self, op: Step, given: Sequence[Bound]) -> Bound | None:
         made = super()._pointwise(op, given)
-        if made and function_of(op) in ("add", "sub") and self.flow.data.issuperset(op.operands):
+        if made and op.function in ("add", "sub") and self.flow.data.issuperset(op.operands):
             return _around(made, hypot(*[one.high - one.low for one in given]) / 2)
         return made
 
     def _reduced(self, op: Step, data: Bound) -> Bound | None:
-        """An ordinary square is ORDINARY_PEAK ** 2 times smaller than the largest one."""
-        function, width = function_of(op), data.high - data.low
+        """Estimates a sum or a mean.
+
+        A typical square is ORDINARY_PEAK ** 2 times below the largest.
+        """
+        function, width = op.function, data.high - data.low
         count = _count(op) if function in ("sum", "sum_square", "l1", "l2") else 1
         if function in ("sum_square", "l2", "var"):
             data, width = Bound(0, data.size**2), data.size**2

@@ -1,6 +1,7 @@
-"""Makes ends of a model's state: what a run finds is an input, and what it leaves an output.
+"""Turns each variable into an input and an output: its values before and after a run.
 
-Two runs that agree on those from every state agree for any number of calls, if they start alike.
+If two models agree on all of these from any state, and start from the same state, they agree for
+any number of calls.
 """
 
 from __future__ import annotations
@@ -30,15 +31,15 @@ _OWN_SIZE = dims.symbol("_own", dims.Cause(dims.CauseKind.DATA), 0)
 
 
 class FollowedVariable(NamedTuple):
-    """A variable that is followed, and that has an input."""
+    """A variable whose reads and writes are known, and that has been given an input."""
 
-    place: int  # of that input
+    place: int  # the index of that input
     state: State
     left: Ref  # stands for what a run leaves in it
 
 
 def with_variables(trace: Trace) -> Trace:
-    """The trace with an input for each variable that has none, and symbols for its free sizes."""
+    """Traces again with an input for each variable that has none. Free sizes get symbols."""
     if not _has_state(trace):
         return trace
     graph, taken = trace.graph, {title(ref.native) for ref in trace.main.inputs}
@@ -64,7 +65,7 @@ def _id(state: State) -> str:
 
 
 def _is_handed_in(state: State) -> bool:
-    """Whether its handle is an input of the model."""
+    """Whether a variable's handle is an input of the model."""
     steps = [*state.readers, *filter(None, [state.writer])]
     return any(step.operands and not step.operands[0].step for step in steps if _uses_handle(step))
 
@@ -74,9 +75,10 @@ def _uses_handle(step: Step) -> bool:
 
 
 def _held(state: State) -> Fact | None:
-    """What a variable holds, if it is state that an input can stand for.
+    """The type and shape of a variable, if an input can stand for it.
 
-    One that nothing writes is a weight, but in a format whose variables are only for state.
+    A variable that nothing writes is a weight, except in a format that uses variables only for
+    state.
     """
     meanings = [step.meaning for step in state.readers]
     is_state = state.written or any(getattr(one, "at_start", False) for one in meanings)
@@ -90,7 +92,7 @@ def _held(state: State) -> Fact | None:
 def _sizes(
     graph: StepGraph, state: State, held: Fact, names: dict[Hashable, str]
 ) -> Iterator[DeclaredDim]:
-    """Axes that start alike and change alike stay equal, and so share a symbol."""
+    """The sizes to declare for a variable. Axes that start equal and grow alike share a symbol."""
     shape = held.shape or ()
     starts, ends = (
         ref.fact.shape if ref and ref.fact.shape and len(ref.fact.shape) == len(shape) else shape
@@ -128,6 +130,7 @@ def _reorderings(graph: StepGraph, state: State) -> list[Step]:
 
 
 def variables(trace: Trace) -> list[FollowedVariable]:
+    """The variables of a trace that have an input."""
     if not _has_state(trace):
         return []
     inputs, found = trace.main.inputs, []
@@ -148,7 +151,7 @@ def _is_added(trace: Trace, ref: Ref) -> bool:
 
 
 def is_unchanged(graph: StepGraph, state: State) -> bool:
-    """Whether a run leaves in a variable just what it found there."""
+    """Whether a run leaves a variable as it found it."""
     ref = state.written
     while ref and ref is not state.read and (step := graph.maker.get(ref)):
         if type(step.meaning) is not Copy and step not in _reorderings(graph, state):
@@ -158,7 +161,9 @@ def is_unchanged(graph: StepGraph, state: State) -> bool:
 
 
 def read_order(trace: Trace, place: int) -> list[int]:
-    """The order of axes that a transpose gives an input or a variable before anything uses it."""
+    """The order of axes in which a model uses an input or a variable, if it always transposes it
+    first.
+    """
     graph, ref = trace.graph, trace.main.inputs[place]
     readers = [step for one in variables(trace) if one.place == place for step in one.state.readers]
     refs, orders = [step.results[0] for step in readers] or [ref], set()
@@ -175,7 +180,7 @@ def read_order(trace: Trace, place: int) -> list[int]:
 
 
 def beam_inputs(trace: Trace) -> dict[int, list[Step]]:
-    """By place, the inputs that do nothing but reorder the rows of variables, with those steps."""
+    """By index, the inputs that only reorder the rows of variables, and the steps that do so."""
     if not trace.options.variables:
         return {}
     graph = trace.graph
@@ -192,10 +197,10 @@ def beam_inputs(trace: Trace) -> dict[int, list[Step]]:
 def with_state_as_ends(
     trace: Trace, lone: Collection[int]
 ) -> tuple[StepGraph, list[FollowedVariable]]:
-    """The graph, and the variables whose last values now follow its outputs.
+    """The graph with an extra output for each variable's last value, and those variables.
 
-    `lone` has the places of the inputs that the other model lacks. Such a variable is left at its
-    initial value, and such an order of beams is taken to be 0, 1, 2 and so on.
+    `lone` has the indices of the inputs that the other model lacks. Such a variable keeps its
+    initial value, and such a beam order is taken to be 0, 1, 2 and so on.
     """
     graph = trace.graph
     if not graph.state and not graph.effects:
@@ -243,7 +248,7 @@ def with_state_as_ends(
 
 
 def _initializers(graph: StepGraph, found: Sequence[FollowedVariable]) -> set[Step]:
-    """The writes that give a weight or one of some variables its initial value."""
+    """The writes that give a weight, or one of these variables, its initial value."""
     sites = {step.site for step in graph.steps if type(step.meaning) is Initialize}
     names = {one.state.name for one in found}
     others = {state.initial for state in graph.state if state.name not in names}

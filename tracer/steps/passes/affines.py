@@ -1,7 +1,7 @@
-"""Brings each run of sums and products with constants to `x*a + b`, and folds `a` into a layer.
+"""Merges each run of sums and products with constants into `x*a + b`, and folds `a` into a layer.
 
-It reads them as tracer.steps.passes.spelling leaves them. The new constants are folded steps, so
-nothing is computed here.
+It expects the forms that the spelling pass leaves. The new constants are lazy steps, so nothing is
+computed here.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ def scalar(number: float) -> Ref:
 
 
 def with_constant(graph: Rewriter, step: Step | None, function: str) -> tuple[Ref, Ref] | None:
-    """The data and the constant of a sum or a product of floats, if it has the data's shape."""
-    if step is None or getattr(step.meaning, "function", None) != function:
+    """The data and the constant of a float sum or product, if the result has the data's shape."""
+    if step is None or step.function != function:
         return None
     if type(step.meaning) is not Pointwise or len(step.operands) != 2:
         return None
@@ -40,14 +40,18 @@ def with_constant(graph: Rewriter, step: Step | None, function: str) -> tuple[Re
 
 def _mergeable(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Ref] | None:
     found = with_constant(graph, graph.maker(ref), function) if graph.has_one_user(ref) else None
-    return found if found and _is_tame(graph, found[1]) else None
+    return found if found and _is_moderate(graph, found[1]) else None
 
 
 def _site(graph: Rewriter, ref: Ref) -> Visit | None:
     return step.site if (step := graph.maker(ref)) else None
 
 
-def _is_tame(graph: Rewriter, constant: Ref) -> bool:
+def _is_moderate(graph: Rewriter, constant: Ref) -> bool:
+    """Whether a constant is small enough to merge.
+
+    A huge one is a mask, or is meant to lose digits.
+    """
     number = graph.number(constant)
     return number is None or abs(number) <= MOST_MERGED
 
@@ -64,32 +68,34 @@ def _is_all(graph: Rewriter, constant: Ref, number: int) -> bool:
     return array is not None and bool((array == number).all())
 
 
-def _summed(graph: Rewriter, step: Step) -> Ref | None:
+def _merged_sum(graph: Rewriter, step: Step) -> Ref | None:
     """x + 0 = x, and (x + a) + b = x + (a + b)"""
     if not (found := with_constant(graph, step, "add")):
         return None
     data, shift = found
     if _is_all(graph, shift, 0):
         return data
-    if (inner := _mergeable(graph, data, "add")) and _is_tame(graph, shift):
+    if (inner := _mergeable(graph, data, "add")) and _is_moderate(graph, shift):
         total = graph.emit(ADD, inner[1], shift)
         return graph.emit(ADD, inner[0], total, fact=data.fact, site=_site(graph, data))
     return None
 
 
-def _multiplied(graph: Rewriter, step: Step) -> Ref | None:
+def _merged_product(graph: Rewriter, step: Step) -> Ref | None:
     """x*1 = x, (x*a)*b = x*(a*b), (x + a)*b = x*b + a*b, and layer(x, w)*a = layer(x, w*a)"""
-    if not (found := with_constant(graph, step, "mul")) or not _is_tame(graph, found[1]):
+    if not (found := with_constant(graph, step, "mul")) or not _is_moderate(graph, found[1]):
         return None
-    return found[0] if _is_all(graph, found[1], 1) else _taken_in(graph, *found)
+    return found[0] if _is_all(graph, found[1], 1) else _absorbed_factor(graph, *found)
 
 
-def _taken_in(graph: Rewriter, data: Ref, factor: Ref) -> Ref | None:
-    """The product, if the step that makes the data can take the factor in."""
+def _absorbed_factor(graph: Rewriter, data: Ref, factor: Ref) -> Ref | None:
+    """The product, if the step that makes the data can absorb the factor."""
     site = _site(graph, data)
 
     def times(inner: Ref, by: Ref) -> Ref:
-        return _taken_in(graph, inner, by) or graph.emit(MUL, inner, by, fact=data.fact, site=site)
+        return _absorbed_factor(graph, inner, by) or graph.emit(
+            MUL, inner, by, fact=data.fact, site=site
+        )
 
     if found := _mergeable(graph, data, "mul"):
         return times(found[0], graph.emit(MUL, found[1], factor))
@@ -128,7 +134,7 @@ def _over_weights(graph: Rewriter, layer: Step, factor: Ref) -> Ref | None:
 
 
 def _as_bias(graph: Rewriter, step: Step) -> Ref | None:
-    """A sum per channel is part of the layer that it follows."""
+    """Counts a per-channel sum as part of the layer that it follows."""
     found = with_constant(graph, step, "add")
     layer = graph.maker(found[0]) if found and graph.has_one_user(found[0]) else None
     if not found or not layer or layer.site is step.site:
@@ -138,5 +144,5 @@ def _as_bias(graph: Rewriter, step: Step) -> Ref | None:
     return graph.emit(ADD, *found, fact=found[0].fact, site=layer.site)
 
 
-biases = Pass("biases", [(Pointwise, _summed), (Pointwise, _as_bias)])
-scales = Pass("scales", [(Pointwise, _multiplied), *biases.rows])
+biases = Pass("biases", [(Pointwise, _merged_sum), (Pointwise, _as_bias)])
+scales = Pass("scales", [(Pointwise, _merged_product), *biases.rows])

@@ -1,6 +1,7 @@
 """Gives the cosines and sines of a rotary embedding one form, and the embedding one layout.
 
-They have a column for each pair, and a stored table becomes the cosine of position times frequency.
+In that form they have one column for each pair of elements, and a stored table has become
+cos(position * frequency) again.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ _MOST_WORK = 1 << 27  # for a table of 131,072 positions
 
 @dataclass(slots=True, eq=False, repr=False)
 class RotaryByTable(Rotary):
-    """One whose angles the file looks up, and so has for this many positions only."""
+    """A rotary embedding whose angles the file stores as a table, with this many positions."""
 
     positions: int = 0
 
@@ -49,7 +50,7 @@ def unmoved(graph: Rewriter, ref: Ref) -> Ref:
 
 
 def _by_row(graph: Rewriter, ref: Ref) -> Step | None:
-    """The step that makes a tensor from its first data operand, and treats all columns alike."""
+    """The step that makes a tensor, if it treats all columns of its main operand alike."""
     step, shape = graph.maker(ref), graph.shape(ref)
     if not step or not shape:
         return None
@@ -70,8 +71,8 @@ def _main(step: Step) -> Ref:
     return step.operands[-is_last]
 
 
-def _undoubled(graph: Rewriter, table: Ref, is_interleaved: bool) -> Ref | None:
-    """A table with one column for each pair, if it has the same one for both elements."""
+def _without_doubles(graph: Rewriter, table: Ref, is_interleaved: bool) -> Ref | None:
+    """A table with one column for each pair, if it has that column twice: once for each element."""
     chain = []
     while step := _by_row(graph, table):
         chain.append(step)
@@ -123,11 +124,11 @@ def _stored_half(graph: Rewriter, table: Ref, is_interleaved: bool) -> Ref | Non
 
 
 def _per_pair(graph: Rewriter, step: Step) -> Ref | None:
-    """Tables that have each column twice, be they read whole or cut in half again."""
+    """Halves tables that have each column twice, whether the model reads all or a half."""
     meaning, (data, *tables) = step.meaning, step.operands
     assert isinstance(meaning, Rotary)
     if meaning.per_element:
-        halves = [_undoubled(graph, table, meaning.interleaved) for table in tables]
+        halves = [_without_doubles(graph, table, meaning.interleaved) for table in tables]
     else:
         halves = [_first_half(graph, table) for table in tables]
     cos, sin = halves
@@ -143,12 +144,15 @@ def _first_half(graph: Rewriter, table: Ref) -> Ref | None:
     is_half = graph.shape(step.operands[0]) == (*own[:-1], 2 * own[-1])
     if not is_half or {*(graph.formulas(step.operands[1]) or ())} != {0}:
         return None
-    half = _undoubled(graph, step.operands[0], False)
+    half = _without_doubles(graph, step.operands[0], False)
     return half and viewed(graph, half, reshaping(shape))
 
 
 def looked_up(graph: Rewriter, ref: Ref) -> tuple[Ref, Ref] | None:
-    """A stored table, which may be cut to the length in use, and where it is read."""
+    """The stored table that a tensor is looked up in, and the positions.
+
+    The table may be cut first.
+    """
     step = graph.maker(unmoved(graph, ref))
     if not (step and isinstance(step.meaning, Gather) and step.meaning.axis == 0):
         return None
@@ -161,7 +165,7 @@ def looked_up(graph: Rewriter, ref: Ref) -> tuple[Ref, Ref] | None:
     return (table, positions) if is_stored and shape[1:] == (graph.shape(ref) or ())[-1:] else None
 
 
-def _computed(graph: Rewriter, step: Step) -> Ref | None:
+def _table_as_formula(graph: Rewriter, step: Step) -> Ref | None:
     """table[position] = cos(position*frequencies)*amplitude"""
     meaning, (data, *tables) = step.meaning, step.operands
     assert isinstance(meaning, Rotary)
@@ -176,7 +180,7 @@ def _computed(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def waves(graph: Rewriter, positions: Ref, rates: Ref, amplitude: float, shape: Shape) -> list[Ref]:
-    """The cosines and the sines."""
+    """Emits the cosines and the sines of positions times `rates`."""
     rows = positions.fact.shape or ()
     real = graph.emit(Cast("float32"), positions, fact=Fact("float32", rows))
     fact = Fact("float32", (*rows, shape[-1]))
@@ -187,13 +191,14 @@ def waves(graph: Rewriter, positions: Ref, rates: Ref, amplitude: float, shape: 
 
 
 def _frequencies(graph: Rewriter, *tables: Ref) -> tuple[Ref, float] | None:
+    """The frequencies and the amplitude that give two stored tables, if there are any."""
     cos, sin = (graph.array(table, _MOST_WORK) for table in tables)
     if cos is None or sin is None or cos.dtype.kind != "f" or len(cos) < 2:
         return None
     amplitude = float(cos[0, 0])
     is_half = (cos[:64].astype(np.float16) == cos[:64]).all()
     rates, row = np.zeros(cos.shape[1]), 1
-    while row < len(cos):  # each row tells them twice as well, once the last has counted the turns
+    while row < len(cos):  # doubling the row doubles the precision, with no turn lost
         gap = np.arctan2(sin[row], cos[row], dtype=float) - row * rates
         rates += ((gap + np.pi) % (2 * np.pi) - np.pi) / row
         row *= 2
@@ -215,8 +220,8 @@ def _is_wave(rates: Array, amplitude: float, error: float, wave: np.ufunc, table
     return True
 
 
-def _as_stored(graph: Rewriter, step: Step) -> Ref | None:
-    """The data's axes in their stored order, and merged where the tables have both or neither."""
+def _in_stored_order(graph: Rewriter, step: Step) -> Ref | None:
+    """Keeps the data's axes in their stored order, and merges those that the tables treat alike."""
     (data, *tables), shape = step.operands, graph.shape(step.results[0])
     own = graph.shape(tables[0])
     if not shape or not own or own != graph.shape(tables[1]) or len(own) > len(shape):
@@ -238,5 +243,5 @@ def _as_stored(graph: Rewriter, step: Step) -> Ref | None:
     return viewed(graph, made, inward.inverse(shape))
 
 
-ANGLE_ROWS: list[Row] = [(Rotary, _per_pair), (Rotary, _computed)]
-ROTARY_LAYOUT: Row = (Rotary, _as_stored)
+ANGLE_ROWS: list[Row] = [(Rotary, _per_pair), (Rotary, _table_as_formula)]
+ROTARY_LAYOUT: Row = (Rotary, _in_stored_order)

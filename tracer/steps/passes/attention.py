@@ -1,8 +1,9 @@
-"""Makes one step of attention, whether a file has it as one op or spells it out.
+"""Makes attention one step, whether a file has it as one op or spells it out.
 
-The leading axes are merged as far as the mask allows, repeated keys are grouped ones, the scale is
-a factor on the query, and a mask's band of diagonals is a setting. The results are the same for
-every query that has a key to see; `PlainAttention.spelling` says how others were treated.
+In that step the leading axes are merged as far as the mask allows, repeated keys have become
+grouped heads, the scale is a factor on the query, and a causal or windowed mask is a setting. The
+results are the same for every query that sees at least one key. `PlainAttention.spelling` records
+what the file does with other queries.
 """
 
 from __future__ import annotations
@@ -38,13 +39,17 @@ _LOWEST = float(np.finfo(np.float32).min)
 
 @dataclass(slots=True, eq=False, repr=False)
 class PlainAttention(Attention):
-    """Attention in normal form. Neither of these changes its values."""
+    """Attention in normal form.
+
+    The two fields are notes for reports, and do not change its values.
+    """
 
     factor: float = 1.0  # the scale, which is on the query now
-    # Those with equal spellings also agree on masks that hide every key, or are not 0 or 1.
+    # If this is equal too, two steps also agree on masks that hide every key or are not 0 or 1.
     spelling: tuple[float | str, ...] = ()
 
     def essence(self) -> PlainAttention:
+        """The same step without the notes, for comparing."""
         return replace(self, unattended="nan", factor=1.0, spelling=())
 
 
@@ -57,6 +62,7 @@ class _Operand(NamedTuple):
 
 
 def _fused(graph: Rewriter, step: Step) -> Ref | None:
+    """Brings an Attention op to normal form."""
     meaning, shape = step.meaning, graph.shape(step.results[0])
     if type(meaning) is not Attention or meaning.scores or meaning.scale is None or not shape:
         return None
@@ -81,17 +87,17 @@ def _fused(graph: Rewriter, step: Step) -> Ref | None:
         mask.hiding.add(hidden)
     flat = [reshaping([product(one[:-2]), *one[-2:]]) for one in (query, key, value)]
     operands = [_Operand(ref, view) for ref, view in zip(step.operands, flat)]
-    made = _plain(graph, meaning, operands, mask, step.results[0].fact.dtype)
+    made = _emit_attention(graph, meaning, operands, mask, step.results[0].fact.dtype)
     return made and viewed(graph, made, reshaping(shape))
 
 
-def _spelt(graph: Rewriter, step: Step) -> Ref | None:
+def _spelt_out(graph: Rewriter, step: Step) -> Ref | None:
     """softmax(query @ key.T * scale + mask) @ value"""
     if not _is_batched(graph, step):
         return None
     for side in (0, 1):
         weights, view = source_of(graph, step.operands[side])
-        guarded = _guarded(graph, weights)
+        guarded = _without_nan_guard(graph, weights)
         softmax = graph.maker(guarded or weights)
         if softmax and type(meaning := softmax.meaning) is Softmax and len(meaning.axes) == 1:
             cases, shape = masked_scores(graph, softmax.operands[0])
@@ -111,7 +117,7 @@ def _is_batched(graph: Rewriter, step: Step | None) -> bool:
     return all(len(graph.shape(ref) or ()) == 3 for ref in (*step.operands, *step.results))
 
 
-def _guarded(graph: Rewriter, weights: Ref) -> Ref | None:
+def _without_nan_guard(graph: Rewriter, weights: Ref) -> Ref | None:
     """x, for where(isnan(x), 0, x). For x = softmax(s), that test may be all(s == -inf)."""
     parts = operands_of(graph, weights, "where")
     if not parts or not _is_all(graph, parts[1], 0):
@@ -137,7 +143,10 @@ def _is_all(graph: Rewriter, ref: Ref, number: float) -> bool:
 
 
 def _runs(view: Digits, source: Shape) -> list[list[int]] | None:
-    """For each axis of a view, the whole axes of its source that it merges."""
+    """For each axis of a view, the whole axes of its source that it merges.
+
+    None if it splits one.
+    """
     places = through(view.inverse(source), view.shape)
     if len(places) < len(view.shape):
         return None
@@ -153,7 +162,11 @@ def _put_together(
     second: Sequence[list[int]],
     settings: Attention,
 ) -> Ref | None:
-    """`step` is the second product, and its operand at `side` has the weights."""
+    """Emits attention for two products around a softmax, if their axes fit together.
+
+    `step` is the second product, and its operand at `side` is the softmax's result. `second` says
+    which of the softmax's axes each axis of that operand has.
+    """
     terms = [term for term in cases.terms if _scores(graph, term[0].ref)]
     if len(terms) != 1 or not (scores := _scores(graph, terms[0][0].ref)):
         return None
@@ -176,7 +189,10 @@ def _put_together(
         return None
 
     def arranging(ref: Ref, runs: Sequence[Sequence[int]], wanted: Sequence[int]) -> Digits:
-        """`runs` are for the tensor's axes. An empty place in them, 0, is a head's elements."""
+        """The view of a tensor as (heads, length, size).
+
+        In `runs`, 0 stands for a head's elements.
+        """
         stored = [axis for run in runs for axis in run]
         size = (ref.fact.shape or ())[[*runs].index([0])]
         split = [shape[axis] if axis else size for axis in stored]
@@ -195,22 +211,23 @@ def _put_together(
     ]
     settings = replace(settings, scale=factor * (inner or 1), softcap=abs(factor) if inner else 0.0)
     result = step.results[0]
-    made = _plain(graph, settings, [*map(_Operand, refs, views)], mask, result.fact.dtype)
+    made = _emit_attention(graph, settings, [*map(_Operand, refs, views)], mask, result.fact.dtype)
     outward = arranging(result, laid_out(second[0], second[1 + side], side), batch + rows)
     return made and viewed(graph, made, outward.inverse(result.fact.shape or ()))
 
 
 def _scores(graph: Rewriter, ref: Ref) -> tuple[Step, float | None] | None:
-    """The product that a term is. For tanh(product*a), which caps the scores, also a."""
+    """The product that gives some scores. If they are capped, as tanh(product*a), also a."""
     capped = argument_of(graph, ref, "tanh")
     ref, inner = unscaled(graph, capped) if capped else (ref, None)
     step = graph.maker(ref)
     return (step, inner) if step and _is_batched(graph, step) and inner != 0 else None
 
 
-def _plain(
+def _emit_attention(
     graph: Rewriter, settings: Attention, given: Sequence[_Operand], mask: Mask, dtype: str | None
 ) -> Ref | None:
+    """Emits the step in normal form, from its query, key, value and mask."""
     query = _traced_back(graph, given[0])
     key, value = (_traced_back(graph, one) for one in given[1:])
     shared = [_unrepeated(graph, one) for one in (key, value)]
@@ -251,12 +268,15 @@ def _plain(
 
 
 def _is_rounded(graph: Rewriter, scale: float, usual: float) -> bool:
-    """An exporter may put the root of the scale on both the query and the key."""
+    """Whether a scale is the usual one but for rounding, even if its root was on query and key."""
     return scale > 0 and graph.is_near(scale**0.5, usual**0.5)
 
 
 def _groups(mask: Mask) -> list[list[int]]:
-    """The scores' axes, with leading ones together if the mask has both or neither."""
+    """Groups the scores' axes.
+
+    Leading axes are merged if the mask depends on all or none of them.
+    """
     used = [{axis for line in read.lines for axis, _ in line.slopes} for read in mask.reads]
     lead = [axis for axis in range(-len(mask.shape), -2) if mask.shape[axis] != 1]
     runs = groupby(lead, lambda axis: [axis in axes for axes in used])
@@ -264,7 +284,7 @@ def _groups(mask: Mask) -> list[list[int]]:
 
 
 def _band(mask: Mask) -> tuple[Dim, int | None, int | None] | None:
-    """Attention's start, behind and ahead."""
+    """The band of keys that a mask allows, as Attention's `start`, `behind` and `ahead`."""
     low, high = mask.low, mask.high
     if high is None:
         return (0, None, None) if low is None else (low, 0, None)
@@ -273,7 +293,7 @@ def _band(mask: Mask) -> tuple[Dim, int | None, int | None] | None:
 
 
 def _traced_back(graph: Rewriter, operand: _Operand) -> _Operand:
-    """Past views and factors."""
+    """The same operand as a view of an earlier tensor, past views and constant factors."""
     while True:
         ref, factor = unscaled(graph, operand.source)
         source, view = source_of(graph, ref)
@@ -285,7 +305,7 @@ def _traced_back(graph: Rewriter, operand: _Operand) -> _Operand:
 
 
 def _unrepeated(graph: Rewriter, operand: _Operand) -> _Operand | None:
-    """Keys or values with each head once, if a run of neighbours is copies of it."""
+    """Keys or values with each head only once, if neighbouring heads are copies of each other."""
     step, shape = graph.maker(operand.source), operand.source.fact.shape or ()
     if not step or not isinstance(step.meaning, BroadcastTo | Tile):
         return None
@@ -301,4 +321,4 @@ def _unrepeated(graph: Rewriter, operand: _Operand) -> _Operand | None:
     return _traced_back(graph, _Operand(step.operands[0], view, operand.factor))
 
 
-attention = Pass("attention", [(Attention, _fused), (MatMul, _spelt), *VIEW_ROWS[-1:]])
+attention = Pass("attention", [(Attention, _fused), (MatMul, _spelt_out), *VIEW_ROWS[-1:]])

@@ -1,7 +1,8 @@
-"""Reads a mask, or masked scores, as a table of cases, however the steps spell it.
+"""Describes a mask, or masked scores, in one way, however the steps spell it.
 
-A counter is a Line. Any other tensor is Cases: a number for each way in which a few tests can come
-out, plus tensors that are only scaled. What cannot be read so is one such test or tensor itself.
+A tensor that counts positions is described as a Line. Any other is described as Cases: a truth
+table with a number for each outcome of a few tests, plus some scaled tensors. A tensor that cannot
+be taken apart becomes one such test or scaled tensor itself.
 """
 
 from __future__ import annotations
@@ -35,35 +36,39 @@ _FUNCTIONS = {*_ORDERS, "equal", "not_equal", "add", "sub", "mul", "neg", "min",
 _FUNCTIONS |= {"and", "or", "not", "bit_and", "bit_or", "bit_not", "clip"}
 _READ = Cast | BroadcastTo | Tile | Slice | Range | Gather | GatherND | Concat
 
-Test: TypeAlias = (
-    Line | ElementAt
-)  # holds where a Line is not negative, and where an element is not 0
+# A test holds where its Line is not negative, or where its element is not 0.
+Test: TypeAlias = Line | ElementAt
 
 
 @dataclass(frozen=True, slots=True)
 class Cases:
+    """Each element is a number from a truth table, plus the terms."""
+
     table: Array  # it has an axis of 2 for each test: fails, holds
     tests: tuple[Test, ...] = ()
     terms: tuple[tuple[ElementAt, float], ...] = ()  # each is added, times its factor
-    # An input that is no boolean is taken for 0 or 1, unless it is only compared with 0.
+    # Whether this holds for any inputs, or takes one that is not boolean to be only 0 or 1.
     inputs: Literal["exact", "as given", "assumed"] = "exact"
 
     def at(self, places: Mapping[int, Line]) -> Cases | None:
+        """The same, read through a change of coordinates."""
         tests: Any = tuple([test.at(places) for test in self.tests])
         terms: Any = tuple([(read.at(places), factor) for read, factor in self.terms])
         is_lost = None in tests or any(read is None for read, _ in terms)
         return None if is_lost else replace(self, tests=tests, terms=terms)
 
 
-Reading: TypeAlias = Line | Cases | list[Line] | None  # a list lies along the last axis
+Description: TypeAlias = Line | Cases | list[Line] | None  # a list lies along the last axis
 
 
 def cases_of(graph: Rewriter, goal: Ref) -> Cases | None:
-    found = graph.remembered(reading_of, goal)  # each layer reads the same mask
+    found = graph.remembered(description_of, goal)  # each layer reads the same mask
     return found if isinstance(found, Cases) else None
 
 
-def reading_of(graph: Rewriter, goal: Ref) -> Reading:
+def description_of(graph: Rewriter, goal: Ref) -> Description:
+    """Describes a tensor. None if that cannot be done."""
+
     def step_of(ref: Ref) -> Step | None:
         step = graph.maker(ref)
         if step is None or graph.shape(ref) is None:
@@ -73,21 +78,21 @@ def reading_of(graph: Rewriter, goal: Ref) -> Reading:
         is_simple = type(step.meaning) is Pointwise and step.meaning.function in _FUNCTIONS
         return step if is_simple or step.is_move or isinstance(step.meaning, _READ) else None
 
-    known: dict[Ref, Reading] = {}
+    known: dict[Ref, Description] = {}
     for step in in_order([goal], step_of):
         known.update({ref: _leaf(graph, ref) for ref in step.operands if ref not in known})
         with np.errstate(all="ignore"):
-            known[step.results[0]] = _made(graph, step, known) or _leaf(graph, step.results[0])
+            known[step.results[0]] = _of_step(graph, step, known) or _leaf(graph, step.results[0])
     return known[goal] if goal in known else _leaf(graph, goal)
 
 
-def _leaf(graph: Rewriter, ref: Ref) -> Reading:
+def _leaf(graph: Rewriter, ref: Ref) -> Description:
     dtype, formulas = ref.fact.dtype, graph.formulas(ref)
     if graph.shape(ref) is None:
         return None
     if formulas and len(formulas) == 1 and dtype in WIDE_INTEGERS:
         return Line((), formulas[0])
-    if ref not in graph.data and (found := graph.remembered(_stored, ref)):
+    if ref not in graph.data and (found := graph.remembered(_of_constant, ref)):
         return found
     if dtype in FLOATS:
         return Cases(np.zeros((), "float32"), (), ((whole(ref), 1.0),))
@@ -96,8 +101,8 @@ def _leaf(graph: Rewriter, ref: Ref) -> Reading:
     return Cases(np.arange(2), (whole(ref),), (), "as given") if graph.is_input(ref) else None
 
 
-def _stored(graph: Rewriter, ref: Ref) -> Reading:
-    """A constant that counts, that has one value, or that has another on a band of diagonals."""
+def _of_constant(graph: Rewriter, ref: Ref) -> Description:
+    """Describes a constant that counts, has one value, or differs on a band of diagonals."""
     if (array := graph.array(ref, _MOST_WORK)) is None:
         return None
     first = array.flat[0]
@@ -122,7 +127,8 @@ def _stored(graph: Rewriter, ref: Ref) -> Reading:
     return Cases(values if len(edges) == 1 else values[[[0, 0], [1, 2]]], tuple(tests))
 
 
-def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
+def _of_step(graph: Rewriter, step: Step, known: Mapping[Ref, Description]) -> Description:
+    """Describes a step's result from the descriptions of its operands."""
     meaning, shape = step.meaning, step.results[0].fact.shape or ()
     first, *_ = given = [known[ref] for ref in step.operands]
     source, lines = step.operands[0].fact.shape or (), [x for x in given if isinstance(x, Line)]
@@ -133,7 +139,7 @@ def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
         is_list = meaning.axis == len(shape) - 1 and len(lines) == len(given) == shape[-1]
         return lines if is_list else None
     if isinstance(meaning, Gather | GatherND):
-        return _gathered(graph, step, known)
+        return _of_gather(graph, step, known)
     if step.is_move:
         view = digits_of(graph, step)
         return view and _moved(first, through(view, source))
@@ -151,26 +157,30 @@ def _made(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
         return None
     if isinstance(meaning, BroadcastTo | Tile):
         return first
-    if len(lines) == len(given) and (made := _counted(step, lines, shape)):
+    if len(lines) == len(given) and (made := _of_counters(step, lines, shape)):
         return made
     operands = [cases for one in given if (cases := _as_cases(one))]
     if len(operands) < len(given):
         return None
-    return _with_terms(step, operands) or _tabled(graph, step, operands)
+    return _with_terms(step, operands) or _of_tables(graph, step, operands)
 
 
-def _as_cases(reading: Reading) -> Cases | None:
-    if isinstance(reading, Line) and not reading.slopes and isinstance(reading.offset, int):
-        return Cases(np.array(reading.offset))
-    return reading if isinstance(reading, Cases) else None
+def _as_cases(description: Description) -> Cases | None:
+    if (
+        isinstance(description, Line)
+        and not description.slopes
+        and isinstance(description.offset, int)
+    ):
+        return Cases(np.array(description.offset))
+    return description if isinstance(description, Cases) else None
 
 
-def _moved(reading: Reading, places: Mapping[int, Line]) -> Reading:
-    return reading.at(places) if isinstance(reading, Line | Cases) else None
+def _moved(description: Description, places: Mapping[int, Line]) -> Description:
+    return description.at(places) if isinstance(description, Line | Cases) else None
 
 
-def _gathered(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Reading:
-    """A tensor that is read at counters, as a mask is at each key of each sequence."""
+def _of_gather(graph: Rewriter, step: Step, known: Mapping[Ref, Description]) -> Description:
+    """Describes a tensor that is indexed by counters, as a mask is by batch and key."""
     meaning: Any = step.meaning
     (data, indices), shape = step.operands, step.results[0].fact.shape or ()
     index, source = known[indices], data.fact.shape or ()
@@ -195,7 +205,7 @@ def _gathered(graph: Rewriter, step: Step, known: Mapping[Ref, Reading]) -> Read
 
 
 def _unflattened(index: Line, source: Shape, shape: Shape) -> dict[int, Line]:
-    """The coordinates, where the index is each one of them times its stride."""
+    """The coordinates that a flat index stands for, if it is the sum of each times its stride."""
     places, left = dict.fromkeys(range(-len(source), 0), Line()), dict(index.slopes)
     for at in places:
         stride = dims.product(source[at:][1:])
@@ -206,8 +216,9 @@ def _unflattened(index: Line, source: Shape, shape: Shape) -> dict[int, Line]:
     return {} if left or index.offset != 0 else places
 
 
-def _counted(step: Step, lines: Sequence[Line], shape: Shape) -> Reading:
-    function, first, last = getattr(step.meaning, "function", "cast"), lines[0], lines[-1]
+def _of_counters(step: Step, lines: Sequence[Line], shape: Shape) -> Description:
+    """Describes arithmetic on counters, or a comparison of two."""
+    function, first, last = step.function or "cast", lines[0], lines[-1]
     if function in _ORDERS:
         sign, margin = _ORDERS[function]
         test = Line((), margin).plus(first, sign).plus(last, -sign)
@@ -224,25 +235,25 @@ def _counted(step: Step, lines: Sequence[Line], shape: Shape) -> Reading:
 
 
 def _with_terms(step: Step, operands: Sequence[Cases]) -> Cases | None:
-    """A sum, a product with a number, or a choice between scores and a number that hides them."""
-    function, having = getattr(step.meaning, "function", None), [x for x in operands if x.terms]
-    if not having or not (joint := _joined(step.meaning, step.results[0].fact, operands)):
+    """Describes a sum, a product with a number, or a choice between scores and a masking number."""
+    function, having = step.function, [x for x in operands if x.terms]
+    if not having or not (joint := _on_tables(step.meaning, step.results[0].fact, operands)):
         return None
     others = [one for one in operands if one is not having[0]]
     if function == "add":
         return replace(joint, terms=tuple([term for one in having for term in one.terms]))
     if function == "mul" and len(others) == len(having) == 1 and not others[0].tests:
         terms = [(read, factor * float(others[0].table)) for read, factor in having[0].terms]
-        is_tame = all(abs(factor) < -HIDING for _, factor in terms)
-        return replace(joint, terms=tuple(terms)) if is_tame else None
+        is_moderate = all(abs(factor) < -HIDING for _, factor in terms)
+        return replace(joint, terms=tuple(terms)) if is_moderate else None
     if function == "where" and len(others) == 2 and len(having) == 1:
         return replace(joint, terms=having[0].terms) if (others[1].table <= HIDING).all() else None
     return None
 
 
-def _tabled(graph: Rewriter, step: Step, operands: Sequence[Cases]) -> Cases | None:
-    """Any other function of tables. An input of floats is a test here, as one of integers is."""
-    function = getattr(step.meaning, "function", "cast")
+def _of_tables(graph: Rewriter, step: Step, operands: Sequence[Cases]) -> Cases | None:
+    """Describes any other function of truth tables. A model input counts as a test for 0 or 1."""
+    function = step.function or "cast"
     plain = []
     for one in operands:
         if one.terms:
@@ -253,7 +264,7 @@ def _tabled(graph: Rewriter, step: Step, operands: Sequence[Cases]) -> Cases | N
             table = one.table + np.array([0, factor], "float32")
             one = Cases(table, (read,), (), "as given" if is_given else "assumed")
         plain.append(one)
-    if not (joint := _joined(step.meaning, step.results[0].fact, plain)) or all(
+    if not (joint := _on_tables(step.meaning, step.results[0].fact, plain)) or all(
         one.inputs != "as given" for one in plain
     ):
         return joint
@@ -269,12 +280,12 @@ def _tabled(graph: Rewriter, step: Step, operands: Sequence[Cases]) -> Cases | N
 
 
 def summed(first: Cases, second: Cases) -> Cases | None:
-    joint = _joined(Pointwise("add"), Fact("float32", None), (first, second))
+    joint = _on_tables(Pointwise("add"), Fact("float32", None), (first, second))
     return joint and replace(joint, terms=first.terms + second.terms)
 
 
-def _joined(meaning: Meaning, fact: Fact, operands: Sequence[Cases]) -> Cases | None:
-    """A step on the tables alone."""
+def _on_tables(meaning: Meaning, fact: Fact, operands: Sequence[Cases]) -> Cases | None:
+    """Applies a step to the truth tables alone, over the tests of all operands."""
     tests = tuple(dict.fromkeys([test for one in operands for test in one.tests]))
     if len(tests) > _MOST_TESTS:
         return None

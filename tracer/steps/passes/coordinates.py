@@ -1,6 +1,6 @@
-"""Formulas in an element's coordinates: what counters hold, and where other tensors are read.
+"""Linear formulas in an element's coordinates. They describe counters, and where tensors are read.
 
-Axes count from the end, so that a formula stays as it is when its tensor is broadcast. An axis of
+Axes count from the end, so that a formula stays the same when its tensor is broadcast. An axis of
 size 1 is in no formula.
 """
 
@@ -33,7 +33,7 @@ class Line(NamedTuple):
         return Line(tuple(kept), self.offset + other.offset * times)
 
     def at(self, places: Mapping[int, Line]) -> Line | None:
-        """With a formula for each coordinate; None if one has none."""
+        """Substitutes a formula for each coordinate. None if one of them has no formula."""
         line = Line((), self.offset)
         for axis, slope in self.slopes:
             if axis not in places:
@@ -42,7 +42,7 @@ class Line(NamedTuple):
         return line
 
     def least(self, shape: Shape) -> float:
-        """A bound on it, over a tensor of this shape."""
+        """A lower bound on the formula, over a tensor of this shape."""
         total = self.offset
         for axis, slope in self.slopes:
             if dims.least(slope) < 0:
@@ -86,7 +86,10 @@ def whole(ref: Ref) -> ElementAt:
 
 
 def through(view: Digits, source: Shape) -> dict[int, Line]:
-    """The coordinates in a view's source, but for those that it merges with others."""
+    """The coordinates in a view's source, as formulas in those of its result.
+
+    Merged axes have none.
+    """
     if (pieces := view.pieces(source)) is None:
         return {}
     places = dict.fromkeys(range(-len(source), 0), Line())
@@ -111,7 +114,7 @@ def regrouping(shape: Shape, stored: Sequence[int], groups: Sequence[Sequence[in
 def emit_read(
     graph: Rewriter, read: ElementAt, shape: Shape, groups: Sequence[Sequence[int]]
 ) -> Ref:
-    """The part of a tensor that is read, with an axis for each group of the reader's axes."""
+    """Emits the part of a tensor that is read, with an axis for each group of the reader's."""
     ref, runs = read.ref, read.runs(shape)
     assert runs is not None
     part = tuple([product([shape[axis] for axis in run]) for run in runs])

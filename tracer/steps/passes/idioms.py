@@ -17,7 +17,7 @@ _CUBIC = 0.044715  # in the tanh form of Gelu
 
 
 def operands_of(graph: Rewriter, ref: Ref | None, function: str) -> Sequence[Ref]:
-    """What a tensor is a pointwise function of; nothing if it is not made by that one."""
+    """The operands of a pointwise `function`, if that is what makes a tensor. Else empty."""
     step = graph.maker(ref) if ref else None
     is_it = step and type(step.meaning) is Pointwise and step.meaning.function == function
     return step.operands if step and is_it else ()
@@ -34,7 +34,7 @@ def _number(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, float] | Non
 
 
 def unscaled(graph: Rewriter, ref: Ref) -> tuple[Ref, float]:
-    """x and a, for x*a"""
+    """Takes the constant factors off a tensor: gives x and a, for x*a."""
     factor = 1.0
     while found := _number(graph, ref, "mul"):
         ref, factor = found[0], factor * found[1]
@@ -42,7 +42,7 @@ def unscaled(graph: Rewriter, ref: Ref) -> tuple[Ref, float]:
 
 
 def _line(graph: Rewriter, ref: Ref) -> tuple[Ref, float, float]:
-    """x, a and b, for x*a + b"""
+    """Gives x, a and b, for x*a + b."""
     ref, outer = unscaled(graph, ref)
     ref, shift = _number(graph, ref, "add") or (ref, 0)
     ref, inner = unscaled(graph, ref)
@@ -51,7 +51,7 @@ def _line(graph: Rewriter, ref: Ref) -> tuple[Ref, float, float]:
 
 def _factors(step: Step) -> Iterator[Sequence[Ref]]:
     """The two operands of a product, in both orders."""
-    if getattr(step.meaning, "function", None) == "mul" and len(step.operands) == 2:
+    if step.function == "mul" and len(step.operands) == 2:
         yield from (step.operands, step.operands[::-1])
 
 
@@ -69,7 +69,7 @@ def _activation(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _gate(graph: Rewriter, data: Ref, gate: Ref) -> tuple[str, float, float] | None:
-    """f, a and b, such that data*gate = f(data*a)*b/a."""
+    """Gives f, a and b such that data*gate = f(data*a)*b/a."""
     curve, slope, shift = _line(graph, gate)
     step = graph.maker(curve)
     if step is None or type(step.meaning) is not Pointwise or len(step.operands) != 1:
@@ -112,7 +112,7 @@ def _is_cubic(graph: Rewriter, ref: Ref, data: Ref) -> bool:
 def _root(graph: Rewriter, step: Step) -> Ref | None:
     """1/sqrt(y) = rsqrt(y), and x/sqrt(y) = x*rsqrt(y)"""
     *top, bottom = step.operands
-    function, square = getattr(step.meaning, "function", None), argument_of(graph, bottom, "sqrt")
+    function, square = step.function, argument_of(graph, bottom, "sqrt")
     if square is None or function not in ("div", "reciprocal"):
         return None
     root = graph.emit(Pointwise("rsqrt"), square, fact=bottom.fact)
@@ -136,7 +136,7 @@ def _reduced(graph: Rewriter, ref: Ref, function: str) -> tuple[Ref, Sequence[in
 
 
 def _aligned(graph: Rewriter, ref: Ref) -> Ref:
-    """Past a view that only drops leading axes of size 1, which changes no broadcast."""
+    """Skips a view that only drops leading axes of size 1, since that changes no broadcast."""
     source, view = source_of(graph, ref)
     shape = source.fact.shape or ()
     return (
@@ -145,7 +145,10 @@ def _aligned(graph: Rewriter, ref: Ref) -> Ref:
 
 
 def _is_square(graph: Rewriter, ref: Ref, data: Ref) -> bool:
-    """The square may have been moved ahead of the data's view."""
+    """Whether a tensor is the square of the data.
+
+    The layout pass may have put it ahead of a view.
+    """
     (squares, view), (source, own) = source_of(graph, ref), source_of(graph, data)
     is_moved = argument_of(graph, squares, "square") is source and view == own
     return is_moved or argument_of(graph, ref, "square") is data
@@ -162,8 +165,10 @@ def _rms_norm(graph: Rewriter, step: Step) -> Ref | None:
     return None
 
 
-def _less_its_own(graph: Rewriter, ref: Ref, function: str, axes: Sequence[int]) -> Ref | None:
-    """x, for x - reduce(x, axes)"""
+def _before_subtracting(
+    graph: Rewriter, ref: Ref, function: str, axes: Sequence[int]
+) -> Ref | None:
+    """Gives x, for x - reduce(x, axes)."""
     parts = operands_of(graph, ref, "sub")
     return parts[0] if parts and _reduced(graph, parts[1], function) == (parts[0], axes) else None
 
@@ -173,20 +178,20 @@ def _standard_norm(graph: Rewriter, step: Step) -> Ref | None:
     meaning = step.meaning
     assert isinstance(meaning, Norm)
     is_rms = meaning.function == "rms" and meaning.groups == 1
-    data = _less_its_own(graph, step.operands[0], "mean", meaning.axes) if is_rms else None
+    data = _before_subtracting(graph, step.operands[0], "mean", meaning.axes) if is_rms else None
     whole = Norm("standard", meaning.axes, meaning.epsilon)
     return data and graph.emit(whole, data, fact=step.results[0].fact)
 
 
 def _softmax(graph: Rewriter, step: Step) -> Ref | None:
     """exp(y)/sum(exp(y)) = softmax(x), where y = x - max(x). Without that shift, exp overflows."""
-    if getattr(step.meaning, "function", None) != "div":
+    if step.function != "div":
         return None
     top, bottom = step.operands
     shifted, total = argument_of(graph, top, "exp"), _reduced(graph, bottom, "sum")
     if shifted is None or total is None or total[0] is not top:
         return None
-    data = _less_its_own(graph, shifted, "max", total[1])
+    data = _before_subtracting(graph, shifted, "max", total[1])
     return data and graph.emit(Softmax(total[1]), data, fact=step.results[0].fact)
 
 

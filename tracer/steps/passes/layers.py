@@ -1,8 +1,8 @@
-"""Rows that give each kind of layer one layout, with views around it.
+"""Rewrites that give each kind of layer one layout, with views around it.
 
-Windows slide over channels-last data, and a kernel is (groups, outputs, *taps, inputs). A product
-with weights is (rows, inputs) by (outputs, inputs), and one of two tensors of data has one batch
-axis and no transposed operand.
+Convolutions and pools work on channels-last data, and a kernel is (groups, outputs, *taps, inputs).
+A product with weights is (rows, inputs) by (outputs, inputs). A product of two data tensors has one
+batch axis, and no transposed operand.
 """
 
 from __future__ import annotations
@@ -44,8 +44,8 @@ def plain_convolution(graph: Rewriter, step: Step) -> Ref | None:
         return None
     if (grouping := _grouped(meaning, kernel.fact.sizes, channels, kept)) is None:
         return None
-    inward = graph.once(_last, source, meaning.data, tuple(kept))
-    outward = graph.once(_last, shape, meaning.result_layout, tuple(kept))
+    inward = graph.once(_channels_last_view, source, meaning.data, tuple(kept))
+    outward = graph.once(_channels_last_view, shape, meaning.result_layout, tuple(kept))
     operands = viewed(graph, data, inward), viewed(graph, kernel, grouping)
     made = graph.emit(plain, *operands, fact=Fact(result.fact.dtype, outward.shape))
     return viewed(graph, made, outward.inverse(shape))
@@ -56,7 +56,7 @@ def _is_idle(way: Slide) -> bool:
     return (way.taps, way.size, way.places, way.pads[0]) == (1, 1, 1, 0)
 
 
-def _last(shape: Shape, layout: str, kept: Sequence[int]) -> Digits:
+def _channels_last_view(shape: Shape, layout: str, kept: Sequence[int]) -> Digits:
     """The view with the channels last, and only some of the spatial axes."""
     view = transposing(shape, channels_last_order(layout))
     batch, *space, channels = view.shape
@@ -64,7 +64,7 @@ def _last(shape: Shape, layout: str, kept: Sequence[int]) -> Digits:
 
 
 def _window(ways: Sequence[Slide], padding: Any, is_forward: bool) -> Window | None:
-    """With every setting spelt out, and no more padding after the data than is read."""
+    """The window with every setting explicit, and no more padding at the end than is read."""
     pads: Any = []
     for way in ways:
         before, after = way.pads
@@ -113,7 +113,7 @@ def _pool(graph: Rewriter, step: Step) -> Ref | None:
     if is_whole and meaning.function in ("mean", "max", "sum"):
         whole = Reduce(meaning.function, spatial_axes(meaning.data), keep=True)
         return graph.emit(whole, data, fact=result.fact)
-    # Padding that a mean counts is more than room for its last window.
+    # Where a mean counts the padding, the amount of it affects the values.
     is_counted = meaning.counts_pads and meaning.function == "mean"
     window = _window(ways, meaning.window.padding, True)
     if window is None or (
@@ -128,8 +128,8 @@ def _pool(graph: Rewriter, step: Step) -> Ref | None:
     if plain == meaning:
         return None
     inner, outward = (
-        viewed(graph, data, _last(source, meaning.data, kept)),
-        _last(shape, meaning.data, kept),
+        viewed(graph, data, _channels_last_view(source, meaning.data, kept)),
+        _channels_last_view(shape, meaning.data, kept),
     )
     made = graph.emit(plain, inner, fact=Fact(result.fact.dtype, outward.shape))
     return viewed(graph, made, outward.inverse(shape))
@@ -196,7 +196,7 @@ def _flattened(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _as_stored(graph: Rewriter, ref: Ref, axes: dict[str, int], letters: list[str]) -> list[str]:
-    """Letters in the order that their axes have in the tensor which this one is a view of."""
+    """Sorts letters by the order of their axes in the tensor that this one is a view of."""
     source, view = source_of(graph, ref)
     pieces = graph.once(Digits.pieces, view, source.fact.shape or ()) or ()
     places = {piece.result_axis: piece.place for piece in pieces}

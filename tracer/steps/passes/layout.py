@@ -1,7 +1,7 @@
 """Makes a graph independent of the layout that it was written in.
 
-Each layer gets one layout, with views around it. Every other step that can is then moved ahead
-of the views that it reads, so that the views between two layers meet and cancel.
+Each layer gets one layout, with views around it. Every other step is then moved ahead of the view
+that it reads, where that is possible. So the views between two layers meet, and cancel.
 """
 
 from __future__ import annotations
@@ -20,7 +20,14 @@ from tracer.meanings.slicing import Slice
 from tracer.meanings.views import Digits, digits, of_pieces, reshaping, transposing
 from tracer.steps.passes.layers import LAYER_ROWS
 from tracer.steps.passes.rewriting import Pass, Rewriter
-from tracer.steps.passes.views import VIEW_ROWS, ViewSource, frame_of, integers, source_of, viewed
+from tracer.steps.passes.views import (
+    VIEW_ROWS,
+    ViewSource,
+    integers,
+    source_of,
+    view_source,
+    viewed,
+)
 from tracer.steps.record import Ref, Step
 
 _MOST_PARTS = 64  # of a joined Concat, so that a long chain of them costs linear time
@@ -43,11 +50,13 @@ def _pointwise(graph: Rewriter, step: Step) -> Ref | None:
     if None in backs or (source in whole and [back and back.shape for back in backs] == shapes):
         return None
     operands = [viewed(graph, ref, back) for ref, back in zip(step.operands, backs) if back]
-    return viewed(graph, graph.emit(step.meaning, *operands, fact=_in(result, frame)), view)
+    return viewed(graph, graph.emit(step.meaning, *operands, fact=_with_shape(result, frame)), view)
 
 
 def _backward(view: Digits, frame: Shape, shape: Shape) -> Digits | None:
-    """For an operand that broadcasts against a view's result, how it does against its source."""
+    """The view that makes an operand broadcast against a view's source, as it did against its
+    result.
+    """
     if shape == view.shape:
         return view.inverse(frame)
     if all(size == 1 for size in shape):
@@ -65,23 +74,24 @@ def _backward(view: Digits, frame: Shape, shape: Shape) -> Digits | None:
 
 
 def _behind(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> ViewSource | None:
-    frame = frame_of(graph, ref, axes)
+    frame = view_source(graph, ref, axes)
     return frame if frame and frame.source is not ref else None
 
 
-def _in(ref: Ref, shape: Shape) -> Fact:
+def _with_shape(ref: Ref, shape: Shape) -> Fact:
     return Fact(ref.fact.dtype, shape)
 
 
-def _sunk(
+def _moved_ahead(
     graph: Rewriter, step: Step, frame: ViewSource, *operands: Ref, **fields: Any
 ) -> Ref | None:
+    """Emits a step on a view's source, and then the view."""
     (result,) = step.results
     if (shape := graph.shape(result)) is None:
         return None
     inner, view = frame.fitted(shape)
     meaning: Any = step.meaning
-    made = graph.emit(replace(meaning, **fields), *operands, fact=_in(result, inner))
+    made = graph.emit(replace(meaning, **fields), *operands, fact=_with_shape(result, inner))
     return viewed(graph, made, view)
 
 
@@ -92,7 +102,7 @@ def _along_axes(graph: Rewriter, step: Step) -> Ref | None:
         return None
     if meaning.axes is None or not (frame := _behind(graph, step.operands[0], meaning.axes)):
         return None
-    return _sunk(graph, step, frame, frame.source, axes=tuple(sorted(frame.axes.values())))
+    return _moved_ahead(graph, step, frame, frame.source, axes=tuple(sorted(frame.axes.values())))
 
 
 def _along_axis(graph: Rewriter, step: Step) -> Ref | None:
@@ -109,7 +119,7 @@ def _along_axis(graph: Rewriter, step: Step) -> Ref | None:
     for ref in step.operands:
         inner, view = frame.fitted(ref.fact.shape or ())
         parts.append(viewed(graph, ref, view.inverse(inner)))
-    return _sunk(graph, step, frame, *parts, axis=frame.axes[axis])
+    return _moved_ahead(graph, step, frame, *parts, axis=frame.axes[axis])
 
 
 def _stack(graph: Rewriter, step: Step) -> Ref | None:
@@ -128,7 +138,7 @@ def _stack(graph: Rewriter, step: Step) -> Ref | None:
     if not (both := first.then(transposing(behind, [*range(axis), last, *range(axis, last)]))):
         return None
     parts = [viewed(graph, ref, view.inverse((*frame, 1))) for ref in step.operands]
-    made = graph.emit(Concat(len(frame)), *parts, fact=_in(result, (*frame, count)))
+    made = graph.emit(Concat(len(frame)), *parts, fact=_with_shape(result, (*frame, count)))
     return viewed(graph, made, both)
 
 
@@ -154,7 +164,7 @@ def _slice(graph: Rewriter, step: Step) -> Ref | None:
     assert isinstance(meaning, Slice)
     if not (frame := _behind(graph, data, meaning.axes)):
         return None
-    return _sunk(graph, step, frame, frame.source, *bounds, axes=tuple(frame.axes.values()))
+    return _moved_ahead(graph, step, frame, frame.source, *bounds, axes=tuple(frame.axes.values()))
 
 
 def _resize(graph: Rewriter, step: Step) -> Ref | None:
@@ -168,7 +178,7 @@ def _resize(graph: Rewriter, step: Step) -> Ref | None:
     if not (is_plain and sizes and meaning.axes and (frame := _behind(graph, data, meaning.axes))):
         return None
     axes, sizes = zip(*sorted(zip(frame.axes.values(), sizes)))
-    return _sunk(graph, step, frame, frame.source, integers(sizes), axes=axes)
+    return _moved_ahead(graph, step, frame, frame.source, integers(sizes), axes=axes)
 
 
 def _pad(graph: Rewriter, step: Step) -> Ref | None:
@@ -182,7 +192,7 @@ def _pad(graph: Rewriter, step: Step) -> Ref | None:
     if not (frame := _behind(graph, data, padded)):
         return None
     amounts = [_placed(one, frame.axes, len(frame.shape)) for one in (before, after)]
-    return _sunk(graph, step, frame, frame.source, *amounts, *given[2:])
+    return _moved_ahead(graph, step, frame, frame.source, *amounts, *given[2:])
 
 
 def _placed(amounts: Shape, axes: Mapping[int, int], rank: int) -> Ref:
@@ -205,5 +215,5 @@ layout = Pass(
         (Pad, _pad),
     ],
 )
-# A pass of its own, since only then are the views between two of them gone as readers.
+# It runs after `layout`, because only then are the views between two Concats gone.
 joins = Pass("joins", [(Concat, _nested)])

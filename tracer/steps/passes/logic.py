@@ -1,4 +1,4 @@
-"""Rows that give one spelling to comparisons, and to arithmetic on booleans and integers."""
+"""Rewrites that give one spelling to comparisons, and to arithmetic on booleans and integers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NEUTRAL = {"add": 0, "mul": 1, "and": 1, "or": 0}
 
 def _renamed(graph: Rewriter, step: Step) -> Ref | None:
     """x > y = y < x, and x & y = x and y for booleans"""
-    function, fact = getattr(step.meaning, "function", ""), step.results[0].fact
+    function, fact = step.function, step.results[0].fact
     if function in _MIRRORED:
         return graph.emit(Pointwise(_MIRRORED[function]), *step.operands[::-1], fact=fact)
     if function in _ON_BOOLEANS and fact.dtype == "bool":
@@ -40,7 +40,7 @@ def _negated(graph: Rewriter, step: Step) -> Ref | None:
 
 def _idle(graph: Rewriter, step: Step) -> Ref | None:
     """i + 0 = i*1 = i, and b and true = b or false = b"""
-    function, (result,) = getattr(step.meaning, "function", ""), step.results
+    function, (result,) = step.function, step.results
     is_exact = result.fact.dtype == "bool" or _is_integer(result)
     if function not in _NEUTRAL or len(step.operands) != 2 or not is_exact:
         return None
@@ -52,7 +52,7 @@ def _idle(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _is_integer(ref: Ref) -> bool:
-    """Narrower ones may be codes, which stand for real numbers."""
+    """Whether it is int32 or int64. Narrower integers may be codes that stand for real numbers."""
     return ref.fact.dtype in WIDE_INTEGERS
 
 

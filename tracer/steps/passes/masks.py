@@ -1,4 +1,4 @@
-"""What an attention's mask says: a band of keys round each query, keys to leave out, and a bias."""
+"""Reads an attention mask as a band of keys around each query, keys to leave out, and a bias."""
 
 from __future__ import annotations
 
@@ -25,21 +25,20 @@ from tracer.steps.record import Ref
 
 @dataclass(slots=True)
 class Mask:
-    """For scores of `shape`, whose last two axes are the queries and the keys."""
+    """The mask for scores of `shape`, whose last two axes are the queries and the keys."""
 
     shape: Shape
-    # The least and the greatest that a key's place less the query's may be.
+    # The least and the greatest allowed value of (key's index - query's index).
     low: Dim | None = None
     high: Dim | None = None
-    flags: list[tuple[ElementAt, bool]] = field(
-        default_factory=list
-    )  # each with the value that keeps
+    # Tensors of booleans, each with the value that keeps a score.
+    flags: list[tuple[ElementAt, bool]] = field(default_factory=list)
     terms: Sequence[tuple[ElementAt, float]] = ()
-    hiding: set[float] = field(default_factory=set)  # what is added to the other scores
+    hiding: set[float] = field(default_factory=set)  # the numbers added to hidden scores
     assumes_flags: bool = False  # that an input holds only 0 and 1
 
     def limit(self, low: Dim | None, high: Dim | None) -> None:
-        """Narrows the band. A limit that no key reaches is none."""
+        """Narrows the band. A limit that excludes no key is ignored."""
         queries, keys = self.shape[-2:]
         if low is not None and dims.greatest(low + queries - 1) > 0:
             self.low = low if self.low is None else dims.maximum(low, self.low)
@@ -60,7 +59,10 @@ class Mask:
 
 
 def masked_scores(graph: Rewriter, ref: Ref) -> tuple[Cases | None, Shape]:
-    """With the first axis as batch and heads, if a mask had them apart until it was added."""
+    """Describes the scores ahead of a softmax, and gives their shape.
+
+    If batch and heads were merged only after the mask was added, they are two axes again here.
+    """
     cases, shape = cases_of(graph, ref), ref.fact.shape or ()
     for term in cases.terms if cases else ():
         source, view = source_of(graph, term[0].ref)
@@ -84,7 +86,10 @@ def hidden_where_false(cases: Cases, hidden: float = -inf) -> Cases:
 
 
 def mask_of(cases: Cases, shape: Shape) -> Mask | None:
-    """None unless each score is either hidden or left alone, and kept only if all tests agree."""
+    """The Mask that some cases describe, if there is one.
+
+    Each score must be either hidden or unchanged, and must be kept only if every test allows it.
+    """
     table = cases.table
     is_kept = table == 0
     if not (is_kept | (table <= HIDING)).all() or not is_kept.any():
@@ -114,7 +119,7 @@ def mask_of(cases: Cases, shape: Shape) -> Mask | None:
 
 
 def emit_mask(graph: Rewriter, mask: Mask, groups: Sequence[Sequence[int]]) -> Ref | None:
-    """All but the band, as Attention's operand: booleans, unless there is a bias."""
+    """Emits a mask, without its band, as Attention's operand: booleans, unless it has a bias."""
     flags, terms = [], []
     for read, keeps in mask.flags:
         flag = emit_read(graph, read, mask.shape, groups)

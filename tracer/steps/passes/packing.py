@@ -1,4 +1,4 @@
-"""Takes apart a layer that does the work of several, such as one for queries, keys and values."""
+"""Splits a packed layer into the layers that it stands for, such as queries, keys and values."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _unpacked(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def is_part(graph: StepGraph, weights: Ref) -> bool:
-    """Whether they are only some of the weights of a layer in the file."""
+    """Whether some weights are only a part of a layer in the file, which this pass has split."""
     while (step := graph.step_of(weights)) and step.operands:
         if type(step.meaning) is PartOfLayer:
             return True
@@ -68,7 +68,10 @@ def is_part(graph: StepGraph, weights: Ref) -> bool:
 
 
 def layer_sizes(graph: StepGraph) -> Counter[int | None]:
-    """Where two models agree in these, neither has packed what the other has apart."""
+    """Counts the dense layers of each size.
+
+    If two models agree in this, neither needs splitting.
+    """
     products = [step for step in graph.steps if isinstance(step.meaning, MatMul | Einsum)]
     return Counter([x.fact.size for step in products for x in step.operands if x not in graph.data])
 

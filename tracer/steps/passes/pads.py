@@ -1,4 +1,4 @@
-"""Lets a convolution do the zero padding that comes before it."""
+"""Folds zero padding into the convolution that follows it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tracer.meanings.movement import Pad
 from tracer.meanings.window import Conv
 from tracer.steps.passes.layers import plain_convolution
 from tracer.steps.passes.rewriting import Pass, Rewriter
-from tracer.steps.passes.views import frame_of, source_of, viewed
+from tracer.steps.passes.views import source_of, view_source, viewed
 from tracer.steps.record import Ref, Step
 
 
@@ -22,7 +22,7 @@ def _absorbed(graph: Rewriter, step: Step) -> Ref | None:
     if not (pad and weights and _adds_zeros(graph, pad)) or conv.window.input_dilations:
         return None
     before, after = map(graph.formulas, pad.operands[1:3])
-    if before is None or after is None or not (frame := frame_of(graph, data, space)):
+    if before is None or after is None or not (frame := view_source(graph, data, space)):
         return None
     shape, added, pads = list(data.fact.shape or ()), dict(enumerate(zip(before, after))), []
     for index, (axis, tap) in enumerate(zip(space, spatial_axes(conv.kernel))):
@@ -39,7 +39,7 @@ def _absorbed(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _absorbed_plainly(graph: Rewriter, step: Step) -> Ref | None:
-    """The same, without the part of that padding which no window reads."""
+    """The same, and then drops the padding that no window reads."""
     made = _absorbed(graph, step)
     conv = graph.maker(made) if made else None
     return (conv and plain_convolution(graph, conv)) or made

@@ -1,4 +1,4 @@
-"""Makes one Range of positions that count up, however they are spelt and for however many rows."""
+"""Replaces positions that count up by one Range, however they are spelt or repeated."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tracer.meanings.indexing import Gather
 from tracer.meanings.views import reshaping
 from tracer.steps.applying import literal
 from tracer.steps.passes.angles import ROTARY_LAYOUT, unmoved, waves
-from tracer.steps.passes.cases import reading_of
+from tracer.steps.passes.cases import description_of
 from tracer.steps.passes.coordinates import Line, through
 from tracer.steps.passes.idioms import argument_of, operands_of, unscaled
 from tracer.steps.passes.rewriting import Pass, Rewriter
@@ -25,8 +25,8 @@ def counter(graph: Rewriter, first: Dim, count: Dim) -> Ref:
 
 
 def _counted(graph: Rewriter, positions: Ref, shape: Shape) -> tuple[Dim, int] | None:
-    """The first position, and the one axis that they count along once they have this shape."""
-    line, own = reading_of(graph, positions), graph.shape(positions)
+    """The first position and the one axis along which they count, when reshaped to `shape`."""
+    line, own = description_of(graph, positions), graph.shape(positions)
     if not isinstance(line, Line) or own is None or product(own) != product(shape):
         return None
     line = line.at(through(reshaping(shape), own))
@@ -39,8 +39,8 @@ def _is_counter(graph: Rewriter, ref: Ref) -> bool:
     return step is not None and step.meaning == Range() and ref.fact.dtype == "int64"
 
 
-def _rows(graph: Rewriter, step: Step) -> Ref | None:
-    """A table of embeddings at such positions."""
+def _position_embedding(graph: Rewriter, step: Step) -> Ref | None:
+    """Rewrites the look-up of position embeddings."""
     (table, positions), meaning, fact = step.operands, step.meaning, step.results[0].fact
     assert isinstance(meaning, Gather)
     if table in graph.data or meaning.axis or meaning.batch_dims or _is_counter(graph, positions):
@@ -55,7 +55,9 @@ def _rows(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def angles_of(graph: Rewriter, step: Step) -> tuple[Ref, Ref, float] | None:
-    """A Rotary's positions, frequencies and amplitude, if it works out its angles from those."""
+    """The positions, frequencies and amplitude of a Rotary step, if it computes its angles from
+    them.
+    """
     (cos, amplitude), (sin, other) = (
         unscaled(graph, unmoved(graph, ref)) for ref in step.operands[1:]
     )
@@ -73,8 +75,8 @@ def angles_of(graph: Rewriter, step: Step) -> tuple[Ref, Ref, float] | None:
     return cast.operands[0] if cast and type(cast.meaning) is Cast else real, rates, amplitude
 
 
-def _turns(graph: Rewriter, step: Step) -> Ref | None:
-    """The angles of a rotary embedding at such positions."""
+def _rotary_angles(graph: Rewriter, step: Step) -> Ref | None:
+    """Rewrites the angles of a rotary embedding."""
     if not (angles := angles_of(graph, step)):
         return None
     (positions, rates, amplitude), (data, table, _) = angles, step.operands
@@ -88,4 +90,7 @@ def _turns(graph: Rewriter, step: Step) -> Ref | None:
     return graph.emit(step.meaning, data, *tables, fact=step.results[0].fact)
 
 
-positions = Pass("positions", [(Gather, _rows), (Rotary, _turns), ROTARY_LAYOUT, *VIEW_ROWS[-1:]])
+positions = Pass(
+    "positions",
+    [(Gather, _position_embedding), (Rotary, _rotary_angles), ROTARY_LAYOUT, *VIEW_ROWS[-1:]],
+)

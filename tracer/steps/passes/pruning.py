@@ -1,4 +1,4 @@
-"""Passes that remove the steps which do nothing to the data."""
+"""Passes that remove the steps which do not change the data."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from tracer.steps.record import Ref, Step
 
 
 def unused(graph: StepGraph) -> StepGraph:
-    """Without the steps that no output, state or effect needs."""
+    """Removes the steps that no output, state or effect needs."""
     return swept(graph, graph, graph.maker.get, "unused")
 
 
 def constants(graph: StepGraph) -> StepGraph:
-    """With the steps on constants folded. Their values are worked out when they are asked for."""
+    """Sets the steps on constants aside as `folded`. Their values are computed only on demand."""
     data = graph.data
     if graph.folded is not None and data.issuperset(graph.maker):
         return graph

@@ -1,4 +1,4 @@
-"""Gives a resize one form, where the ways in which runtimes compute it cannot matter."""
+"""Gives a resize one form, where the differences between runtimes cannot affect its values."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PERIODIC = ("half_pixel", "asymmetric", "tf_half_pixel_for_nn")
 
 
 def plain_resize(graph: Rewriter, step: Step) -> Ref | None:
-    """It names only the axes that change, and their sizes."""
+    """Rewrites a resize so that it names only the axes that change, and their new sizes."""
     meaning, (data, given), (result,) = step.meaning, step.operands, step.results
     assert isinstance(meaning, Resize)
     source, shape, options = graph.shape(data), graph.shape(result), dict(meaning.options)
@@ -51,7 +51,10 @@ def plain_resize(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _repeats(meaning: Resize, factor: int) -> bool:
-    """Whether it gives each element `factor` times. That is so at every size, if at one."""
+    """Whether a resize repeats each element `factor` times.
+
+    If it does at one size, it does at all.
+    """
     if meaning.coordinates not in _PERIODIC:
         return False
     data = np.arange(3, dtype=np.float32)

@@ -1,4 +1,7 @@
-"""Runs a table of rewrites over a graph. Each row says what one kind of step may become."""
+"""Runs a table of rewrites over a graph.
+
+Each row has a kind of step, and a rule for rewriting it.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from tracer.steps.passes.thresholds import FLOAT_ROUNDING, HALF_ROUNDING
 from tracer.steps.record import Ref, Step, Visit
 from tracer.steps.scope import TraceScope
 
-# What is read in the place of a step's results; None if the row does not apply to it.
+# Gives the tensors that replace a step's results, or None if the rule does not apply.
 Rule: TypeAlias = Callable[["Rewriter", Step], Ref | Sequence[Ref] | None]
 Row: TypeAlias = tuple[type[Meaning], Rule]
 _Found = TypeVar("_Found")
@@ -30,7 +33,10 @@ _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
 
 @dataclass(frozen=True, slots=True)
 class Pass:
-    """The first row that applies to a step is taken, and what it emits is rewritten in turn."""
+    """A table of rewrites.
+
+    The first row that applies is taken, and its new steps are rewritten too.
+    """
 
     name: str
     rows: Sequence[Row]
@@ -43,7 +49,10 @@ class Pass:
 
 
 class Rewriter:
-    """What a rule may ask and do. It sees the graph as it has been rewritten so far."""
+    """One run of a pass.
+
+    Rules use it to inspect the graph as rewritten so far, and to emit steps.
+    """
 
     def __init__(self, graph: StepGraph, table: Pass) -> None:
         self.data = {*graph.data}
@@ -71,7 +80,7 @@ class Rewriter:
         return self._maker.get(ref) or self._folded.get(ref)
 
     def depth(self, ref: Ref) -> int:
-        """The longest way from an input to a tensor, in steps that do more than move elements."""
+        """The longest path from an input to a tensor, not counting reshapes and transposes."""
         if ref in (depths := self._depths):
             return depths[ref]
         for step in in_order([ref], lambda one: None if one in depths else self._maker.get(one)):
@@ -110,11 +119,14 @@ class Rewriter:
         return value
 
     def remembered(self, work: Callable[..., _Found], *arguments: Hashable) -> _Found:
-        """Work on a large constant that each layer reads, done once."""
+        """Caches `work(self, *arguments)`, such as work on a constant that every layer reads."""
         return self.once(work, self, *arguments)
 
     def once(self, work: Callable[..., _Found], *arguments: Hashable) -> _Found:
-        """`work(*arguments)`. Like layers ask for the same arithmetic on sizes again and again."""
+        """Caches `work(*arguments)`.
+
+        Similar layers need the same arithmetic on sizes again and again.
+        """
         found: _Found = self._remembered.get(key := (work, arguments), _UNKNOWN)
         if found is _UNKNOWN:
             found = self._remembered[key] = work(*arguments)
@@ -131,15 +143,16 @@ class Rewriter:
         return number if isinstance(number, int | float) else None
 
     def is_near(self, number: float | None, wanted: float) -> bool:
-        """Whether a number is another one but for a few roundings, in the type at hand."""
+        """Whether two numbers are equal but for a few roundings in the current step's type."""
         return number is not None and isclose(number, wanted, rel_tol=self._rounding)
 
     def emit(
         self, meaning: Meaning, *operands: Ref, fact: Fact | None = None, site: Visit | None = None
     ) -> Ref:
-        """A new step. By default it is part of the native op whose step is being rewritten.
+        """Adds a step, and gives its result.
 
-        Its shape rule is asked only without a `fact`, and must then need no new symbol.
+        It belongs to the native op being rewritten, or to `site`. Without a `fact`, its shape rule
+        gives one. The rule must then need no new symbol.
         """
         if fact is None:
             step = apply(self._scope, meaning, operands)
@@ -153,7 +166,7 @@ class Rewriter:
         return self._current(step.results[0])
 
     def note(self, ref: Ref, rounding: Rounding) -> None:
-        """Records a change of precision that the rule at work takes off a tensor."""
+        """Records a cast or a quantisation that the current rule removes from a tensor."""
         self._roundings.append((ref, rounding))
 
     def rewritten(self) -> StepGraph:
@@ -219,7 +232,9 @@ class Rewriter:
         return True
 
     def _release(self, replaced: Step) -> None:
-        """Stops counting a step as a user, and likewise the steps that only it needed."""
+        """Stops counting a replaced step as a user of its operands, and likewise steps that only it
+        used.
+        """
         kept = {self._replaced.get(ref) for ref in replaced.results}
         pending = [replaced]
         for step in pending:
@@ -247,9 +262,10 @@ def swept(
     name: str,
     successors: Mapping[Step, Step] | None = None,
 ) -> StepGraph:
-    """A pass's draft with only the steps that its ends need, and a record of those that went.
+    """Finishes a pass: drops the steps of `draft` that no end needs, and records what was removed.
 
-    `successors` has, for each old step that a rewriting pass kept, the same step as it is now.
+    `successors` maps each old step that a rewriting pass kept to the same step with its new
+    operands.
     """
     initial = [one.initial for one in draft.state if one.initial]
     steps = in_order([*draft.outputs, *draft.effects, *initial], maker)

@@ -1,4 +1,7 @@
-"""Puts a rotary embedding together from its pieces. It follows the spelling pass."""
+"""Recognises a rotary embedding that is spelt out, and makes it one step.
+
+It runs after `spelling`.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ def _cut(graph: Rewriter, ref: Ref) -> tuple[Ref, int, int, int] | None:
 
 
 def _half(graph: Rewriter, ref: Ref, shape: Shape) -> _Half | None:
-    """What a tensor is of one that has this shape."""
+    """Which half a tensor is of a tensor that has this shape, if it is one."""
     if not (found := _cut(graph, unmoved(graph, ref))):
         return None
     data, start, gap, length = found
@@ -51,7 +54,9 @@ def _half(graph: Rewriter, ref: Ref, shape: Shape) -> _Half | None:
 
 
 def _joined(graph: Rewriter, step: Step | None) -> tuple[Sequence[Ref], Shape, bool] | None:
-    """Two halves, the shape that they make, and whether they are interleaved."""
+    """For a Concat of two halves: the halves, the shape that they make, and if they are
+    interleaved.
+    """
     shape = step and graph.shape(step.results[0])
     if not (step and shape and step.meaning == Concat(len(shape) - 1) and len(step.operands) == 2):
         return None

@@ -34,7 +34,7 @@ _POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 _NAMED_CLAMPS: dict[tuple[float, float], str] = {(0, inf): "relu", (0, 6): "relu6"}
 
 
-def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
+def _without_broadcast(graph: Rewriter, step: Step) -> Ref | None:
     """f(broadcast_to(x, y.shape), y) = f(x, y)"""
     meaning, (result,) = step.meaning, step.results
     assert isinstance(meaning, Pointwise)
@@ -51,13 +51,13 @@ def _unstretched(graph: Rewriter, step: Step) -> Ref | None:
 def _shared_weights(graph: Rewriter, step: Step) -> Ref | None:
     """x @ broadcast_to(w, batch) = x @ w, as PyTorch decomposes a layer on data with gaps"""
     data, weights, *others = step.operands
-    stretch, shape = graph.step_of(weights), graph.shape(weights)
-    while stretch and isinstance(stretch.meaning, Copy | Regrouping):
-        is_idle = stretch.operands[0].fact.shape == shape
-        stretch = graph.step_of(stretch.operands[0]) if is_idle else None
-    if not (stretch and shape and type(stretch.meaning) is BroadcastTo) or len(shape) < 3:
+    broadcast, shape = graph.step_of(weights), graph.shape(weights)
+    while broadcast and isinstance(broadcast.meaning, Copy | Regrouping):
+        is_idle = broadcast.operands[0].fact.shape == shape
+        broadcast = graph.step_of(broadcast.operands[0]) if is_idle else None
+    if not (broadcast and shape and type(broadcast.meaning) is BroadcastTo) or len(shape) < 3:
         return None
-    matrix = stretch.operands[0]
+    matrix = broadcast.operands[0]
     if matrix.fact.shape != shape[-2:] or (data.fact.shape or ())[:-2] != shape[:-2]:
         return None
     return graph.emit(step.meaning, data, matrix, *others, fact=step.results[0].fact)
@@ -69,13 +69,13 @@ def _filled(graph: Rewriter, step: Step) -> Ref | None:
     if shape is None or value.fact.size != 1:
         return None
     is_stored = value.fact.is_concrete and value.step is None and value.value is None
-    if is_stored:  # with its number in sight, so that a proof sees which fills repeat
+    if is_stored:  # as a literal, so that a proof can see which fills are equal
         value = literal(Fact(value.fact.dtype, (), value.fact.contents))
     value = viewed(graph, value, reshaping(()))
     return graph.emit(BroadcastTo(), value, integers(shape), fact=step.results[0].fact)
 
 
-def _inverse(graph: Rewriter, step: Step) -> Ref | None:
+def _as_add_or_mul(graph: Rewriter, step: Step) -> Ref | None:
     """x - a = x + (-a), a - x = x*(-1) + a, -x = x*(-1), and x/a = x*(1/a)"""
     meaning, (first, *others), fact = step.meaning, step.operands, step.results[0].fact
     assert isinstance(meaning, Pointwise)
@@ -96,18 +96,18 @@ def _inverse(graph: Rewriter, step: Step) -> Ref | None:
     return None
 
 
-def _lying_along(graph: Rewriter, vector: Ref, axis: int, rank: int) -> Ref:
+def _along_axis(graph: Rewriter, vector: Ref, axis: int, rank: int) -> Ref:
     ones = [1] * (rank - 1 - axis % rank)
     return viewed(graph, vector, graph.once(reshaping, (vector.fact.size or 0, *ones)))
 
 
 def _per_channel(graph: Rewriter, step: Step) -> Ref | None:
-    """A vector along an axis is an operand that broadcasts."""
+    """Rewrites an op with a vector along one axis as a pointwise op that broadcasts."""
     meaning, (data, vector), fact = step.meaning, step.operands, step.results[0].fact
     assert isinstance(meaning, PerChannel)
     if not fact.shape or not vector.fact.size:
         return None
-    vector = _lying_along(graph, vector, meaning.axis, len(fact.shape))
+    vector = _along_axis(graph, vector, meaning.axis, len(fact.shape))
     return graph.emit(Pointwise(meaning.function), data, vector, fact=fact)
 
 
@@ -118,7 +118,7 @@ def _batch_norm(graph: Rewriter, step: Step) -> Ref | None:
     if not fact.shape or any(ref in graph.data or not ref.fact.size for ref in given):
         return None
     rank = len(fact.shape)
-    scale, bias, mean, variance = (_lying_along(graph, one, meaning.axis, rank) for one in given)
+    scale, bias, mean, variance = (_along_axis(graph, one, meaning.axis, rank) for one in given)
     spread = graph.emit(Pointwise("rsqrt"), graph.emit(ADD, variance, scalar(meaning.epsilon)))
     factor = graph.emit(MUL, scale, spread)
     shift = graph.emit(Pointwise("sub"), bias, graph.emit(MUL, mean, factor))
@@ -178,7 +178,7 @@ def _clamp(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _axes(graph: Rewriter, step: Step) -> Ref | None:
-    """Axes count from the front and are sorted, and a reduction keeps them."""
+    """Makes axes non-negative and sorted, and makes a reduction keep them."""
     meaning: Any = step.meaning
     (data,), (result,) = step.operands, step.results
     source, shape = graph.shape(data), graph.shape(result)
@@ -197,7 +197,7 @@ def _axes(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _concat(graph: Rewriter, step: Step) -> Ref | None:
-    """The axis counts from the front, and one part is itself."""
+    """Makes the axis non-negative, and drops a Concat of one part."""
     meaning, fact = step.meaning, step.results[0].fact
     assert isinstance(meaning, Concat)
     if len(step.operands) == 1:
@@ -208,7 +208,10 @@ def _concat(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _broadcast(graph: Rewriter, step: Step) -> Ref | None:
-    """The target is the result's whole shape, and one that stretches nothing is a reshape."""
+    """Makes the target the result's whole shape.
+
+    A broadcast that repeats nothing becomes a reshape.
+    """
     (data, target), (result,) = step.operands, step.results
     source, shape = graph.shape(data), graph.shape(result)
     if source is None or shape is None:
@@ -222,7 +225,7 @@ def _broadcast(graph: Rewriter, step: Step) -> Ref | None:
 def _cut(
     graph: Rewriter, step: Step, starts: Mapping[int, Dim], steps: Mapping[int, int], fact: Fact
 ) -> Ref:
-    """A slice of a step's data, from starts that count from the front."""
+    """Emits a slice of a step's data in normal form. The starts must not be negative."""
     data = step.operands[0]
     source, shape = data.fact.shape or (), fact.shape or ()
     axes = tuple([axis for axis in sorted(starts) if shape[axis] != source[axis]])
@@ -238,7 +241,9 @@ def _cut(
 
 
 def _slice(graph: Rewriter, step: Step) -> Ref | None:
-    """A forward slice, or a box, ends just past its last element and names no whole axis."""
+    """Makes a forward slice or a crop end just past its last element, and name only axes that it
+    cuts.
+    """
     meaning, (data, given, _), (result,) = step.meaning, step.operands, step.results
     assert isinstance(meaning, Slice | Crop)
     source, firsts = graph.shape(data), graph.formulas(given)
@@ -260,7 +265,7 @@ def _slice(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _whole(graph: Rewriter, step: Step) -> Ref | None:
-    """A forward slice or a reshape that keeps the shape does nothing, also at a size from data."""
+    """Drops a forward slice or a reshape that keeps a shape in which data decides a size."""
     data, shape = step.operands[0], step.results[0].fact.shape
     if shape is None or graph.shape(data) or VARIES in shape:
         return None
@@ -269,7 +274,7 @@ def _whole(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _cut_axes(graph: Rewriter, step: Step) -> Ref | None:
-    """At a size from data too, a slice names no axis that it leaves whole."""
+    """Makes a slice name only the axes that it cuts, where data decides a size."""
     meaning, (data, *bounds), fact = step.meaning, step.operands, step.results[0].fact
     assert isinstance(meaning, Slice)
     source, shape, (starts, ends) = data.fact.shape, fact.shape, map(graph.formulas, bounds)
@@ -293,7 +298,7 @@ def _flip(graph: Rewriter, step: Step) -> Ref | None:
 
 
 def _split(graph: Rewriter, step: Step) -> list[Ref] | None:
-    """Each part is a slice."""
+    """Rewrites a Split as one slice for each part."""
     meaning, data = step.meaning, step.operands[0]
     assert isinstance(meaning, Split)
     if not all(map(graph.shape, (data, *step.results))):
@@ -307,7 +312,7 @@ def _split(graph: Rewriter, step: Step) -> list[Ref] | None:
 
 
 def _pick(graph: Rewriter, step: Step) -> Ref | None:
-    """x[:, i] is a slice, where i is one constant."""
+    """Rewrites x[:, i] as a slice, where i is one constant."""
     meaning, (data, index), (result,) = step.meaning, step.operands, step.results
     assert isinstance(meaning, Gather)
     source, shape, at = graph.shape(data), graph.shape(result), graph.number(index)
@@ -322,12 +327,13 @@ def _pick(graph: Rewriter, step: Step) -> Ref | None:
 
 
 arithmetic = Pass(
-    "arithmetic", [(PerChannel, _per_channel), (BatchNorm, _batch_norm), (Pointwise, _inverse)]
+    "arithmetic",
+    [(PerChannel, _per_channel), (BatchNorm, _batch_norm), (Pointwise, _as_add_or_mul)],
 )
 spelling = Pass(
     "spelling",
     [
-        (Pointwise, _unstretched),
+        (Pointwise, _without_broadcast),
         *arithmetic.rows,
         (Resize, plain_resize),
         *LOGIC_ROWS,

@@ -1,6 +1,6 @@
-"""Every number on which a rewrite, and so a proof, turns, each with its reason.
+"""Every number that decides whether a rewrite applies, and so what is proved, each with its reason.
 
-What is beyond one of them is left as the file spells it, and the diff tests it. The diff's own
+What lies beyond one of them is left as the file spells it, and the diff tests it. The diff's own
 numbers are in tracer/compare/thresholds.py, and the same tests cover both.
 """
 

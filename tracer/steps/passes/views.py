@@ -19,7 +19,7 @@ def integers(sizes: Sequence[Dim]) -> Ref:
 
 
 def digits_of(graph: Rewriter, step: Step) -> Digits | None:
-    """What a step does, if it only moves elements and the inputs' sizes fix how."""
+    """A step as a view, if it only rearranges elements and the sizes of the inputs fix how."""
     meaning = step.meaning
     if not step.is_move:
         return None
@@ -39,14 +39,14 @@ def digits_of(graph: Rewriter, step: Step) -> Digits | None:
 
 
 def source_of(graph: Rewriter, ref: Ref) -> tuple[Ref, Digits]:
-    """The tensor that another is a view of, and that view; or the tensor itself, as it is."""
+    """The tensor that another is a view of, and that view. Any other tensor is a view of itself."""
     if (step := graph.maker(ref)) and (view := digits_of(graph, step)):
         return step.operands[0], view
     return ref, graph.once(reshaping, ref.fact.shape or ())
 
 
 def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
-    """Emits a view, as one with any view that its operand is."""
+    """Emits a view of a tensor. If that tensor is a view too, the two are merged."""
     step = graph.maker(ref)
     if (
         step
@@ -61,7 +61,7 @@ def viewed(graph: Rewriter, ref: Ref, view: Digits) -> Ref:
 
 
 class ViewSource:
-    """A view's source, for a step that works along some axes of the view's result."""
+    """Translates a step that works along some axes of a view to the view's source."""
 
     def __init__(self, source: Ref, axes: dict[int, int], pieces: list[Piece]) -> None:
         self.source, self.shape = source, source.fact.shape or ()
@@ -69,7 +69,9 @@ class ViewSource:
         self._pieces = [piece for piece in pieces if piece.result_axis not in axes]
 
     def fitted(self, shape: Shape) -> tuple[Shape, Digits]:
-        """For a tensor with other sizes on those axes: its shape in this frame, and the view."""
+        """For a tensor with other sizes on those axes: its shape in the source's layout, and the
+        view.
+        """
         inner, pieces = [*self.shape], [*self._pieces]
         for axis, own in self.axes.items():
             inner[own] = shape[axis]
@@ -78,8 +80,11 @@ class ViewSource:
         return tuple(inner), of_pieces(sorted(pieces, key=lambda one: one.result_axis), shape)
 
 
-def frame_of(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> ViewSource | None:
-    """None unless each of the axes is a whole axis of the tensor that this one is a view of."""
+def view_source(graph: Rewriter, ref: Ref, axes: Sequence[int]) -> ViewSource | None:
+    """The ViewSource for some axes of a tensor.
+
+    None unless each is a whole axis of the view's source.
+    """
     source, view = source_of(graph, ref)
     shape = source.fact.shape or ()
     if not graph.shape(ref) or (pieces := graph.once(Digits.pieces, view, shape)) is None:
@@ -118,5 +123,5 @@ def _cancelled(graph: Rewriter, step: Step) -> Ref | None:
 
 
 VIEW_ROWS: list[Row] = [(Regrouping, _as_view), (Transpose, _as_view), (View, _joined)]
-# Emits no step, so that each op that is left can still be shown as the file has it.
+# For `--simplify`. It emits no new step, so each op that is left can be shown as the file has it.
 transposes = Pass("transposes", [(Transpose, _cancelled)])
