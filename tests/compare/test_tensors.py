@@ -1,6 +1,7 @@
 """What became of each weight, where a side holds no graph."""
 
 import json
+import re
 
 import jsonschema
 import numpy as np
@@ -273,3 +274,59 @@ def test_a_batch_norm_folded_into_a_depthwise_kernel_with_a_multiplier(saved, mo
     weights |= {"d/kernel": kernel, "n/moving_variance": np.ones(16, "float32")}
     folded = held(model, w=kernel.reshape(1, 3, 3, 16) * factor, b=-parts["moving_mean"] * factor)
     assert {fate.split()[0] for fate in fates(saved(weights), folded)[1].values()} == {"survived"}
+
+
+def test_a_factor_after_a_layer_goes_into_its_bias_too(saved, model):
+    w, b, gamma = drawn(w=(16, 8), b=16, gamma=16).values()
+    source = saved({"fc.weight": w, "fc.bias": b, "gamma": gamma})
+    found = fates(source, held(model, w=w * gamma[:, None], b=b * gamma))[1]
+    assert {*found.values()} == {"survived factor"}
+
+
+def test_a_batch_norm_with_an_unusual_epsilon(saved, model):
+    parts = drawn(w=(16, 36), weight=16, bias=16, running_mean=16, running_var=16)
+    parts["running_var"] = abs(parts["running_var"])
+    w, factor = parts.pop("w"), parts["weight"] / np.sqrt(parts["running_var"] + 0.03)
+    folded = held(model, w=w * factor[:, None], b=parts["bias"] - parts["running_mean"] * factor)
+    source = saved({"0.weight": w, **{f"1.{name}": one for name, one in parts.items()}})
+    assert {*fates(source, folded)[1].values()} == {"survived batch-norm"}
+
+
+FOLDED = {
+    "sum of vectors": "c = Add(u, v) y = Add(x, c)",
+    "function": "e = Exp(w) c = Neg(e) y = Add(x, c)",
+    "rows and columns": "r = Mul(w, u) t = Transpose(r) c = Mul(t, v) y = Add(x, c)",
+    "table plus a row": "c = Add(w, u) y = Add(x, c)",
+    "adapter": "d = MatMul(up, down) c = Add(w, d) y = Add(x, c)",
+}
+
+
+@pytest.mark.parametrize("name", FOLDED)
+def test_what_onnxruntime_folds_is_neither_lost_nor_changed(saved, model, tmp_path, name):
+    weights = drawn(w=(32, 32), u=32, v=32, up=(32, 2), down=(2, 32))
+    weights |= {key: 1 + weights[key] / 4 for key in "uv"} | {"up": weights["up"] / 20}
+    weights = {key: one for key, one in weights.items() if re.search(rf"\b{key}\b", FOLDED[name])}
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = path = str(tmp_path / "folded.onnx")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    text = f"g (float[32, 32] x) => (float[32, 32] y) {{ {FOLDED[name]} }}"
+    onnxruntime.InferenceSession(str(model(text, **weights)), options)
+    for pair in ((saved(weights), path), (path, saved(weights))):
+        verdict, found = fates(*pair)
+        assert verdict == "undecided"
+        assert {fate.split()[0] for fate in found.values()} <= {"untraced", "doubtful"}
+
+
+@pytest.mark.parametrize("noise", [0.05, 100])
+def test_other_numbers_in_a_model_are_not_put_down_to_folding(saved, model, noise):
+    weights = layers()
+    constants = {name.replace(".", "_"): one for name, one in weights.items()}
+    constants["l_1_weight"] = weights["l.1.weight"] + noise * np.cos(weights["l.0.weight"] * 99)
+    assert fates(saved(weights), held(model, **constants))[0] == "different"
+
+
+def test_codes_that_are_packed_into_words_are_not_lost(saved):
+    weights = layers()
+    packed = weights | {"l.1.weight": np.arange(256, dtype="int32").reshape(32, 8)}
+    verdict, found = fates(saved(weights), saved(packed, "b"))
+    assert (verdict, found["l.1.weight"]) in [("undecided", "unfound"), ("undecided", "unread")]

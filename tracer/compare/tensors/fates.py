@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from tracer.compare.tensors.links import WeightLink, WeightLinks
 from tracer.compare.tensors.matrices import Matrices
 from tracer.compare.tensors.norms import Folding
 from tracer.compare.tensors.stock import Stock, StoredWeight, stock_of
+from tracer.compare.tensors.unexplained import Leftovers, mark_recomputed
 from tracer.compare.tensors.vectors import Vectors, compared, pair_shuffled
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, run
@@ -22,9 +22,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 _FEWEST_LISTED = 8  # numbers in a model's own constant; the smaller ones are settings
-# The names that frameworks give a layer's weights, as against those that exporters number.
-_LAYERS_OWN = r"[./](weight|bias|kernel|gamma|beta|scale|(running|moving)_\w+)(:0)?$"
-_UNLIKE = 0.05  # the factors that are fitted to the codes of one scale lie closer
+
 _FEW_ROWS = 1 / 8  # no converter scales so few of a weight's rows
 
 
@@ -62,10 +60,9 @@ def compare_tensors(
         traces = first, second
         stocks = [stock_of(traces[source], 0), stock_of(traces[1 - source], 1)]
         links = _linked(stocks)
-        fates = [_fate(one, links, stocks) for stock in stocks for one in stock.weights]
-    listed = [fate for fate in fates if fate]
-    _blame_gaps(listed, links)
-    return Fates(traces, source, listed)
+        left = Leftovers(links, traces[1 - source].model.has_graph)
+        fates = [_fate(one, links, stocks, left) for stock in stocks for one in stock.weights]
+    return Fates(traces, source, [fate for fate in fates if fate])
 
 
 def _linked(stocks: Sequence[Stock]) -> WeightLinks:
@@ -94,6 +91,8 @@ def _linked(stocks: Sequence[Stock]) -> WeightLinks:
             links.add(_by_name(weight, other, vectors))
     for link in links.all:
         _judge_factors(link, has_graph)
+    if has_graph:
+        mark_recomputed(links)
     return links
 
 
@@ -107,7 +106,7 @@ def _by_name(ours: StoredWeight, theirs: StoredWeight, vectors: Vectors) -> Weig
 
 def _judge_factors(link: WeightLink, has_graph: bool) -> None:
     """Factors that no folded weight explains. A graph may make up for them."""
-    found = link.found
+    found = link.relation
     if found.scale is None or link.folded or not link.fits:
         return
     if link.is_codes:
@@ -123,7 +122,9 @@ def _judge_factors(link: WeightLink, has_graph: bool) -> None:
         link.fault, found.wrong_rows = "scaled", np.flatnonzero(is_off).tolist()
 
 
-def _fate(weight: StoredWeight, links: WeightLinks, stocks: Sequence[Stock]) -> Fate | None:
+def _fate(
+    weight: StoredWeight, links: WeightLinks, stocks: Sequence[Stock], left: Leftovers
+) -> Fate | None:
     own, other = links.of[weight], stocks[1 - weight.side]
     is_listed = not stocks[weight.side].trace.model.has_graph or (
         weight.is_real and weight.size >= _FEWEST_LISTED
@@ -138,45 +139,12 @@ def _fate(weight: StoredWeight, links: WeightLinks, stocks: Sequence[Stock]) -> 
         parts = [link.count for link in own if weight in link.weights]
         if parts and sum(parts) < weight.size:
             return Fate("cut", weight, own)
-        is_open = any(not one.found.holds or {"scaled", "shuffled"} & {*one.ways} for one in own)
+        is_open = any(not one.relation.holds or {"scaled", "shuffled"} & {*one.ways} for one in own)
         return Fate("doubtful" if is_open else "survived", weight, own)
-    if not weight.is_real or _is_neutral(weight):
+    if weight.is_idle:
         return Fate("idle", weight)
-    return Fate("unfound" if other.is_partial else "alone", weight)
-
-
-def _is_neutral(weight: StoredWeight) -> bool:
-    """All 0 or all 1, as a bias or a factor is that does nothing."""
-    if np.asarray(weight.glimpse.array)[0] not in (0, 1):
-        return False
-    numbers = np.asarray(weight.whole().array)
-    return not numbers.any() or bool((numbers == 1).all())
-
-
-def _blame_gaps(fates: Sequence[Fate], links: WeightLinks) -> None:
-    """A conversion may drop a whole head that its outputs do not need. It does not drop the weight
-    of one layer and keep those of the layers like it."""
-    kept = {_family(one) for side in links.sides for one in side if not links.is_open(one)}
-    # A vector may be within factors that were not explained, or within the bias beside them.
-    unsure = {link.rows for link in links.all if _has_own_factors(link)}
-    # The shift of a norm ahead of a layer that had no bias is a new one, which is not checked.
-    if any(fate.kind == "alone" and fate.weight.side for fate in fates):
-        unsure |= {link.rows for link in links.all if "factor" in link.ways}
-    for fate in fates:
-        if not fate.weight.views and fate.weight.size in unsure:
-            continue
-        is_named = re.search(_LAYERS_OWN, fate.weight.name)
-        if fate.kind == "alone" and is_named and _family(fate.weight) in kept:
-            fate.is_fault = True
-
-
-def _has_own_factors(link: WeightLink) -> bool:
-    """Whether its rows have unlike factors that nothing accounts for."""
-    scale = link.found.scale
-    if scale is None or link.folded or not {"scaled", "codes"} & {*link.ways}:
-        return False
-    return bool(np.ptp(scale) > _UNLIKE * abs(scale).max())
-
-
-def _family(weight: StoredWeight) -> tuple[int, str]:
-    return weight.side, re.sub(r"\d+", "0", weight.name)
+    if other.is_partial:
+        return Fate("unfound", weight)
+    if left.may_be_folded(weight):
+        return Fate("untraced", weight)
+    return Fate("alone", weight, is_fault=left.is_gap(weight))

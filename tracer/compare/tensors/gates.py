@@ -78,7 +78,7 @@ def _found(
             _link(weight, known, home, whole(home), gates)
             for home in dict.fromkeys(home for home, _ in gates)
         ]
-        if 2 * sum([link.found.misfits for link in found]) < length:
+        if 2 * sum([link.relation.misfits for link in found]) < length:
             return found
     return []
 
@@ -101,10 +101,10 @@ def _link(
     own, other = (np.add.outer(column, within).ravel() for column in zip(*starts))
     parts = ours.moved(lambda array: array[own]), theirs.moved(lambda array: array[other])
     link = WeightLink(in_order(weight, home), compared(*(parts[::-1] if weight.side else parts)))
-    if witness := link.found.witness:
+    if witness := link.relation.witness:
         at = (other if weight.side else own)[witness.index]
         index = tuple(map(int, np.unravel_index(at, link.weights[0].shape)))
-        link.found.witness = replace(witness, index=index)
+        link.relation.witness = replace(witness, index=index)
     link.ways = ["reordered"] * bool((np.diff(other) < 0).any())
     is_split = len(own) < weight.size
     link.wide = (weight.side, weight.size, own) if is_split else (home.side, home.size, other)

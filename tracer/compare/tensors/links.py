@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from tracer.compare.pairing.weights import WeightRelation
-from tracer.compare.tensors.stock import StoredWeight
+from tracer.compare.tensors.stock import StoredWeight, WeightView
 from tracer.meanings.meaning import Array
 
 # These only turn a change into a doubt. llama.cpp's IQ3_S leaves 5 numbers in 100,000 far off.
 _COARSE_BITS, _MOST_STRAYS = 3, 1e-3
+_UNLIKE = 0.05  # the factors that are fitted to the codes of one scale lie closer than this
 
 
 @dataclass(slots=True, eq=False)
@@ -21,28 +23,45 @@ class WeightLink:
     """The source's weight, and the other side's. docs/tensors.md lists the `ways`."""
 
     weights: tuple[StoredWeight, StoredWeight]
-    found: WeightRelation  # from the source to the other
+    relation: WeightRelation  # from the source to the other
     ways: list[str] = field(default_factory=list)
     # Where one's rows are only some of the other's, or in another order: the side that has them
     # all, its count of rows, and which are the narrow one's.
     wide: tuple[int, int, Array] | None = None
     folded: Sequence[StoredWeight] = ()  # those that went into its factors or its numbers
     rows: int = 0  # of the matrices that were fitted
-    fault: str = ""  # what is wrong besides its numbers
+    views: tuple[WeightView, WeightView] | None = None  # those matrices
+    # What is wrong besides its numbers.
+    fault: Literal["shape", "unrelated", "scaled", "batch-norm", "weight-norm"] | None = None
 
     @property
     def fits(self) -> bool:
         """Or may, if a quantiser tuned its codes. Those of so few bits always are."""
-        found, storage = self.found, self.found.closeness.coarsest
+        found, storage = self.relation, self.relation.closeness.coarsest
         is_coarse = storage and storage.bits <= _COARSE_BITS
         is_stray = is_coarse and 0 < found.misfits <= _MOST_STRAYS * self.count
-        return found.holds or found.closeness.may_be_tuned or bool(is_stray)
+        return (
+            "recomputed" in self.ways
+            or found.holds
+            or found.closeness.may_be_tuned
+            or bool(is_stray)
+        )
 
     @property
     def is_codes(self) -> bool:
         """Whether one side has codes, whose scale is applied to the data later on."""
         has_unit_steps = any(np.all(one.glimpse.error == 0.5) for one in self.weights)
-        return self.found.scale is not None and (self.found.shift is not None or has_unit_steps)
+        return self.relation.scale is not None and (
+            self.relation.shift is not None or has_unit_steps
+        )
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether something that was not identified has gone into its numbers."""
+        scale = self.relation.scale
+        if "codes" in self.ways and scale is not None and not self.folded:
+            return bool(np.ptp(scale) > _UNLIKE * abs(scale).max())
+        return "scaled" in self.ways or "recomputed" in self.ways
 
     @property
     def count(self) -> int:

@@ -41,7 +41,7 @@ class Matrices:
     def keep_misfits(self) -> None:
         """Weights that are alike and do not fit are a pair only if one has no other partner."""
         links = self._links
-        for link in sorted(self._misfits, key=lambda one: one.found.misfits / one.count):
+        for link in sorted(self._misfits, key=lambda one: one.relation.misfits / one.count):
             wide = link.wide and link.wide[0]
             if all(one.side == wide or links.is_open(one) for one in link.weights) or (
                 wide is None and self._is_copy(link)
@@ -50,7 +50,9 @@ class Matrices:
 
     def _is_copy(self, link: WeightLink) -> bool:
         """Whether it is one of two copies, as of tied weights, and differs in a few numbers."""
-        return any(map(self._links.is_open, link.weights)) and link.found.misfits * 8 < link.count
+        return (
+            any(map(self._links.is_open, link.weights)) and link.relation.misfits * 8 < link.count
+        )
 
     def _round(
         self,
@@ -110,13 +112,13 @@ class Matrices:
         self._fitted.add(pair)
         ours, theirs = (v.of_rows(rows) if v is other and rows is not None else v for v in pair)
         link = WeightLink((ours.weight, theirs.weight), relation(ours, theirs), [way] * bool(way))
-        link.rows = ours.rows
-        if witness := link.found.witness:
-            link.found.witness = replace(witness, index=ours.place(*witness.index))
+        link.rows, link.views = ours.rows, (ours, theirs)
+        if witness := link.relation.witness:
+            link.relation.witness = replace(witness, index=ours.place(*witness.index))
         if rows is not None:
             link.wide = other.weight.side, other.rows, rows
-        elif link.found.rows is not None:
-            link.wide, link.ways = (0, ours.rows, link.found.rows), ["reordered"]
+        elif link.relation.rows is not None:
+            link.wide, link.ways = (0, ours.rows, link.relation.rows), ["reordered"]
         if _moves(ours) != _moves(theirs):
             link.ways.insert(0, "transposed")
         (self._links.add if link.fits else self._misfits.append)(link)

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, permutations, product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class Folding:
             tried = [gamma / np.sqrt(variance + epsilon) for epsilon in _EPSILONS]
             # Each part may have been rounded, on its way into the file that has it.
             share = sum([self._vectors.known(one).share for one in parts])
+            tried += [gamma / np.sqrt(variance + one) for one in self._fitted_epsilons(norm)]
             if carried := self._carrier(norm.variance, tried, share):
                 link, factor = carried
                 scaling = [one for one in (norm.gamma, norm.variance) if one]
@@ -68,6 +69,20 @@ class Folding:
                     one for one in tried if link.rows and _may_have(link, norm.variance, one, share)
                 ]
                 self._fold_shift(norm, link, [factor, *rivals], share)
+
+    def _fitted_epsilons(self, norm: _NormWeights) -> Iterator[float]:
+        """An unusual epsilon, where a layer's factors imply the same one in most channels.
+
+        It shows best in the channels with the least variance.
+        """
+        gamma, variance = self._numbers(norm.gamma, 1), self._numbers(norm.variance, 1)
+        telling = np.argsort(variance)[: max(len(variance) // 4, 4)]
+        for link in self._scaled(norm.variance):
+            if (scale := link.relation.scale) is not None and link.rows == len(variance):
+                implied = ((gamma / _wanted(norm.variance, scale)) ** 2 - variance)[telling]
+                epsilon = float(np.median(implied))
+                if np.median(abs(implied - epsilon)) < epsilon / 10:
+                    yield epsilon
 
     def fold_weight_norms(self) -> None:
         """PyTorch stores such a weight as a direction v and a length g: it is v * g/|v|."""
@@ -95,10 +110,22 @@ class Folding:
                 numbers, share = self._vectors.numbers(weight), self._vectors.known(weight).share
                 for link in self._scaled(weight):
                     if (
-                        link.found.scale is not None
+                        link.relation.scale is not None
                         and not _misfits(link, weight, numbers, share).any()
                     ):
                         self._links.fold(link, "factor", [weight])
+                        self._scale_bias(link.weights[weight.side], weight)
+
+    def _scale_bias(self, kernel: StoredWeight, factor: StoredWeight) -> None:
+        """A factor that follows a layer goes into its bias too."""
+        vectors = self._vectors
+        for bias in filter(self._links.is_open, self._beside(kernel)):
+            if bias.size == factor.size:
+                share = sum(vectors.known(one).share for one in (bias, factor))
+                scaled = vectors.numbers(bias) * vectors.numbers(factor)
+                if link := vectors.found(bias, Known(scaled, share=share + CONSTANT_TOLERANCE)):
+                    self._links.add(link)
+                    self._links.fold(link, "factor", [factor])
 
     def fold_shifts(self) -> None:
         """The bias of a layer norm may go into that of the layer after it."""
@@ -170,7 +197,7 @@ class Folding:
         layers.sort(key=lambda one: -_shared_start(one.weights[own.side].name, own.name))
         fits = [(link, one) for link in layers for one in tried]
         exact = [(link, one) for link, one in fits if _may_have(link, own, one, share)]
-        scaled = [one for one in exact if one[0].found.scale is not None]
+        scaled = [one for one in exact if one[0].relation.scale is not None]
         if scaled:
             return min(
                 scaled, key=lambda one: _error(one[0], own, one[1]) > 2 * _least(scaled, own)
@@ -181,7 +208,9 @@ class Folding:
                 return link, factor
         if exact:
             return exact[0]
-        near = [one for one in fits if one[0].found.scale is not None and one[0].rows == own.size]
+        near = [
+            one for one in fits if one[0].relation.scale is not None and one[0].rows == own.size
+        ]
         if not near:
             return None
         link, factor = min(near, key=lambda one: _error(one[0], own, one[1]))
@@ -240,7 +269,7 @@ def _shared_start(first: str, second: str) -> int:
 
 def _factors(link: WeightLink, count: int) -> Array | None:
     """Along an axis of that length. One factor for all rows lies along any axis."""
-    scale = link.found.scale
+    scale = link.relation.scale
     if link.rows == count:
         return np.ones(count) if scale is None else scale
     is_one = scale is not None and np.ptp(scale) <= CONSTANT_TOLERANCE * abs(scale[0])
@@ -266,7 +295,7 @@ def _least(fits: list[tuple[WeightLink, Array]], own: StoredWeight) -> float:
 
 
 def _misfits(link: WeightLink, own: StoredWeight, factor: Array, share: float) -> Array:
-    found, wanted = link.found, _wanted(own, factor)
+    found, wanted = link.relation, _wanted(own, factor)
     scale = np.asarray(_factors(link, own.size))
     doubt = 0 if found.doubt is None else np.resize(found.doubt, own.size)
     allowed = doubt + abs(wanted) * (share + SLIGHT_FACTOR) + 1e-30
@@ -283,13 +312,17 @@ def _may_have(link: WeightLink, own: StoredWeight, factor: Array, share: float) 
 
 
 def _blame_rows(
-    link: WeightLink, own: StoredWeight, factor: Array, share: float, fault: str
+    link: WeightLink,
+    own: StoredWeight,
+    factor: Array,
+    share: float,
+    fault: Literal["batch-norm", "weight-norm"],
 ) -> None:
     """Marks the link as changed if some rows lack their factor."""
     wrong = _misfits(link, own, factor, share)
-    wrong[link.found.wrong_rows] = False  # one fault is enough
+    wrong[link.relation.wrong_rows] = False  # one fault is enough
     if wrong.any() and link.fits:
         at = int(np.where(wrong, _errors(link, own, factor), -1).argmax())
-        link.fault, link.found.misfits = fault, int(wrong.sum())
+        link.fault, link.relation.misfits = fault, int(wrong.sum())
         held = np.asarray(_factors(link, own.size))
-        link.found.witness = Witness((at,), _wanted(own, factor)[at], held[at])
+        link.relation.witness = Witness((at,), _wanted(own, factor)[at], held[at])

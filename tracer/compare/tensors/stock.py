@@ -40,6 +40,7 @@ class StoredWeight:
     ref: Ref
     constants: ConstantEvaluator
     side: int  # 0 for the source, which is the file of tensors or else BEFORE
+    is_packed: bool = False  # each element holds several codes, in a quantiser's own order
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,8 +61,20 @@ class StoredWeight:
         return self.ref.fact.dtype in FLOATS or self.glimpse.storage is not None
 
     @cached_property
+    def is_idle(self) -> bool:
+        """Whether it holds integers, or is all 0 or all 1 and so may have no effect."""
+        if not self.is_real:
+            return True
+        if np.asarray(self.glimpse.array)[0] not in (0, 1):
+            return False
+        numbers = np.asarray(self.whole().array)
+        return not numbers.any() or bool((numbers == 1).all())
+
+    @cached_property
     def glimpse(self) -> Known:
         """One element, with how it is stored."""
+        if self.is_packed:
+            return Known(None)
         if blocks := self._blocks:
             found = _of_blocks(blocks, 0, blocks.length)
         else:
@@ -222,6 +235,7 @@ def stock_of(trace: Trace, side: int) -> Stock:
         constants = ConstantEvaluator()
         refs = [ref for visit in trace.main.visits for ref in visit.inputs if ref]
         weights = [StoredWeight(title(ref.native), ref, constants, side) for ref in refs]
+        _mark_packed(weights)
         return Stock(trace, weights, bool(model.missing_files) or _has_unread(weights))
     flow = DataFlow(trace)
     read = [*[ref for op in flow.ops for ref in op.operands], *flow.outputs]
@@ -235,6 +249,14 @@ def stock_of(trace: Trace, side: int) -> Stock:
     is_partial = flow.lacks_bytes or bool(flow.errors) or any(map(is_opaque, trace.visits()))
     weights = list(found.values())
     return Stock(trace, weights, is_partial or _has_unread(weights))
+
+
+def _mark_packed(weights: list[StoredWeight]) -> None:
+    """GPTQ, AWQ and MLX pack codes into 32-bit integers, and bitsandbytes into bytes."""
+    names = {weight.name for weight in weights}
+    for weight in weights:
+        is_words = weight.ref.fact.dtype in ("int32", "uint32") and "weight" in weight.name
+        weight.is_packed = (is_words and len(weight.long) > 1) or f"{weight.name}.absmax" in names
 
 
 def _has_unread(weights: list[StoredWeight]) -> bool:

@@ -110,7 +110,7 @@ class Vectors:
             factor = float(np.median(theirs[ours != 0] / ours[ours != 0]))
             if factor and np.median(abs(theirs / factor - ours)) < _NEAR * usual:
                 scaled = self._link(weight, known.times(factor), place)
-                scaled.found.scale = np.array([1 / factor if weight.side else factor])
+                scaled.relation.scale = np.array([1 / factor if weight.side else factor])
                 return scaled if scaled.fits else self._link(weight, known, place)
         return None
 

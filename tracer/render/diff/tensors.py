@@ -37,14 +37,27 @@ _WAYS = {
     "plus-one": "stored plus 1 on one side",
     "codes": "as codes whose scale is applied later, and was not checked",
     "scaled": "scaled by factors that only the graph can make up for",
+    "recomputed": "changed in a way that folding constants can explain, which was not checked",
     "shuffled": "as the same numbers in an order that only the graph can explain",
 }
-_ORDER = ("survived", "doubtful", "cut", "idle", "unread", "unfound", "lost", "new", "changed")
+_ORDER = (
+    "survived",
+    "doubtful",
+    "cut",
+    "idle",
+    "unread",
+    "unfound",
+    "untraced",
+    "lost",
+    "new",
+    "changed",
+)
 _REMARKS = {
     "cut": "only some of their rows are found",
     "idle": "on one side only: integers such as counters, or all 0 or 1",
     "unread": "their values cannot be read",
     "unfound": "not found, but the other side has weights that cannot be read",
+    "untraced": "on one side only, but the model's may be folded from the file's",
     "lost": "only in BEFORE",
     "new": "only in AFTER",
 }
@@ -85,7 +98,7 @@ def _ways(fates: Fates, fate: Fate) -> list[str]:
 
 def _rounding(fate: Fate) -> tuple[str, float] | None:
     """The storage that has moved its numbers, and their RMS error."""
-    found = [link.found.closeness for link in fate.links if link.found.closeness.is_rounded]
+    found = [link.relation.closeness for link in fate.links if link.relation.closeness.is_rounded]
     worst = max(found, key=lambda one: one.error, default=None)
     return (storage_name(*worst.coarsest), worst.error) if worst and worst.coarsest else None
 
@@ -114,7 +127,10 @@ def _group_lines(
     if storage:
         error = max([found[1] for one in group if (found := _rounding(one))])
         parts.append(f"rounded to {storage} (up to {percent(error)} RMS error)")
-    if kind == "doubtful" and not all(link.found.holds for one in group for link in one.links):
+    is_tuned = not all(
+        link.relation.holds or link.is_unexplained for one in group for link in one.links
+    )
+    if kind == "doubtful" and is_tuned:
         parts.append("further than plain rounding goes, as a quantiser that tunes its codes does")
     if kind in ("lost", "new") and is_fault:
         parts.append("though both have those of like layers")
@@ -149,7 +165,7 @@ def _turned(fates: Fates, pair: Sequence[_Item]) -> Sequence[_Item]:
 
 
 def _change_text(fates: Fates, link: WeightLink) -> str:
-    found, witness = link.found, link.found.witness
+    found, witness = link.relation, link.relation.witness
     if link.fault == "shape":
         shapes = [shape_text(one.shape) for one in _turned(fates, link.weights)]
         return "it is {} before and {} after".format(*shapes)
