@@ -107,7 +107,8 @@ def test_a_rotary_table_ends(tmp_path):
 
 def test_a_table_that_is_wrong_in_its_last_rows_is_not_taken_for_its_frequencies(tmp_path):
     wrong = {name: np.concatenate([one[:-1], one[:1]]) for name, one in tables().items()}
-    assert pair_of(tmp_path, HALVES, BY_TABLE, **wrong).diff().to_json()["verdict"] != "same"
+    (fault,) = pair_of(tmp_path, HALVES, BY_TABLE, **wrong).diff().to_json()["differences"]
+    assert "RoPE table" in fault["message"] and "from position 63 on" in fault["message"]
 
 
 DECODER = (
@@ -217,3 +218,16 @@ def test_a_factor_that_picks_a_bucket_is_not_the_same_once_rounded(tmp_path):
     pair = Pair(tmp_path, *texts, {"factor": factor}, factor=factor.astype("float16"))
     assert not agree(pair, [np.arange(1, 200)])
     assert pair.diff().verdict != "same"
+
+
+@pytest.mark.parametrize("rows", [4, 8, 16])
+@pytest.mark.parametrize("base", [100, 1000])
+def test_positions_stay_within_a_short_table_that_is_only_tested(rows, base, tmp_path):
+    unproved = "size = Abs(q) none = Sub(size, size) q2 = Add(q, none) "
+    after = unproved + BY_TABLE.replace("(q,", "(q2,")
+    pair = pair_of(tmp_path, HALVES, after, **tables(base, rows))
+    assert agree(pair, [FEEDS[0][:, :, :3], *FEEDS[1:4], FEEDS[4][:, :3] % rows]) == (base == 100)
+    if base == 100:
+        assert "p stays within the table" in conditions(pair)
+    else:
+        assert pair.diff().verdict == "different"

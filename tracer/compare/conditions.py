@@ -57,8 +57,11 @@ class UsualMask(NamedTuple):
     has_cache: bool
 
 
-class RotaryLength(NamedTuple):
-    positions: int
+class PositionLimit(NamedTuple):
+    """After looks positions up in a table, and before works out their angles."""
+
+    rows: int | None  # of a RoPE table, if a proof found one
+    input: Ref | None = None  # else the input that is looked up
 
 
 class UsualBoxes(NamedTuple):
@@ -124,7 +127,7 @@ class LoneState(NamedTuple):
 
 Condition: TypeAlias = (
     RoundedWeights | QuantisedActivations | CodedPort | SlightFactor | FloatRange | FiniteValues
-    | LostEpsilon | LostWholeNumber | UsualMask | RotaryLength | UsualBoxes | FlagSetting
+    | LostEpsilon | LostWholeNumber | UsualMask | PositionLimit | UsualBoxes | FlagSetting
     | ColourOrder | MovedPorts | LinkedSize | RefusedSizes | UntestedSizes | Requirement
     | StateFeedback | BeamOrder | LoneState
     | Literal["long-loops", "mask-values", "masked-query", "signatures"]

@@ -230,7 +230,7 @@ class LostWholeNumber(NamedTuple):
 
 AttentionWhat: TypeAlias = Literal[
     "head size", "causal", "window", "ahead", "mask", "grouping", "cap", "scale",
-    "interleaved", "turned", "base", "frequency", "positions",  # of RoPE
+    "interleaved", "turned", "base", "frequency", "positions", "table",  # of RoPE
 ]  # fmt: skip
 
 

@@ -27,7 +27,7 @@ ReasonKind: TypeAlias = Literal[
     "padded", "values",
     # These are only ever doubts.
     "not-modelled", "absent", "state", "arm", "in-loop", "follows", "rounding", "rotary-table",
-    "unreached", "no-effect", "too-long", "outside", "metadata", "unchecked",
+    "unreached", "discarded", "no-effect", "too-long", "outside", "metadata", "unchecked",
 ]  # fmt: skip
 
 

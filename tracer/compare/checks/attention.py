@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
-from tracer.compare.conditions import RotaryLength, UsualMask
+from tracer.compare.conditions import PositionLimit, UsualMask
 from tracer.compare.details import ChangedAttention
 from tracer.compare.faults.attention import name_attention_faults, unlike_tables
 from tracer.compare.proof.proving import Proof
@@ -44,7 +44,7 @@ def _check_tables(ledger: Ledger, twins: Twins) -> None:
             for one in (twin, step)
         )
         if new and not old:
-            ledger.conditions.append(RotaryLength(new))
+            ledger.conditions.append(PositionLimit(new))
         elif old and new and new < old:
             shorter = ChangedAttention("positions", old, new)
             _piece(ledger, step).faults.append(Reason("attention", shorter))

@@ -64,6 +64,8 @@ class LayerCheck:
             assert close.coarsest
             tuned = TunedWeights(close.coarsest, close.error)
             piece.doubts.append(Reason.between("rounding", ours.op, theirs.op, tuned))
+        elif not self.link.relation.holds and self._is_discarded():
+            piece.doubts.append(Reason.between("discarded", ours.op, theirs.op))
         elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
@@ -107,6 +109,12 @@ class LayerCheck:
             self.blame.excused[theirs.result] = excuse
         self.link, self.is_shaped, found.is_fitted = found, True, True
         return EqualityResult("same")
+
+    def _is_discarded(self) -> bool:
+        """Whether the weights differ only in output channels that no output depends on."""
+        rows = self.weights.wrong_rows
+        is_in_place = bool(rows) and self.weights.rows is None
+        return is_in_place and self.blame.discards.hides_channels(self.ours, rows)
 
     def _window_fault(self) -> Reason:
         ours, theirs = self.ours, self.theirs

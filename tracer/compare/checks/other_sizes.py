@@ -42,7 +42,9 @@ class OtherSizes:
             self._explain_first(first)
             return first
         found, done = first, [self._sizing.sizes]
-        plain = self._trials.plain() if first.verdict == "same" else ()
+        # What is discarded at the first sizes may be kept at others.
+        doubts = {reason.kind for region in first.regions for reason in region.reasons}
+        plain = self._trials.plain() if doubts <= {"discarded"} else ()
         for trial in (*self._trials.at_edges(), *plain):
             if trial.sizes in done and not trial.edges:
                 continue

@@ -8,10 +8,11 @@ reads the same tensor, and that the outputs are equal. Where that is proved, no 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from tracer.compare.checks.proved_pair import claim_proved, take_layer
 from tracer.compare.checks.unequal_sizes import UnequalSizes
+from tracer.compare.conditions import PositionLimit
 from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.pairing.anchors import Anchors, paired
 from tracer.compare.pairing.codings import PortCoding, conversions
@@ -27,10 +28,12 @@ from tracer.compare.proof.forms import Form
 from tracer.compare.proof.proved import Proved
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
+from tracer.compare.steps.domains import domain_of
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import held_dtype, spans
+from tracer.compare.steps.op_kinds import function_of, held_dtype, spans
+from tracer.compare.thresholds import ENDLESS_SIZE
 from tracer.ir.arrays import numpy_dtype
-from tracer.ir.dtypes import FLOATS
+from tracer.ir.dtypes import FLOATS, INTEGERS
 from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
@@ -86,6 +89,8 @@ class PairWalk:
             ours, theirs = conversions(self.ledger.flows, port)
             dtype = kinds[0] if theirs else dtype
             side.given[ref] = partial(self._input, side, ref, dtype, seed)
+            if port.before and port.after and dtype in INTEGERS:
+                self._keep_within_table(port.before, port.after, dtype)
             if (
                 form
                 and (array := form.probe(int(side is after), side.flow.inputs, ref)) is not None
@@ -99,6 +104,20 @@ class PairWalk:
             elif port.before and port.after:
                 link = TensorLink(ref, partial(_fed, port.after, port.arrangement))
                 self.matcher.tie(port.after, link, port.arrangement)
+
+    def _keep_within_table(self, ours: Ref, theirs: Ref, dtype: str) -> None:
+        """Where after looks up the angles that before works out, positions end with its table."""
+        before, after = self.ledger.flows
+        old = self.probes.domain(before, ours, dtype) if self._has_angles else None
+        if old and old.role == "position" and old.high > ENDLESS_SIZE:
+            new = domain_of(after, theirs, dtype)
+            if new.role in ("id", "position") and new.high < old.high:
+                self.probes.domains[ours] = old._replace(high=new.high)
+                self.ledger.conditions.append(PositionLimit(None, theirs))
+
+    @cached_property
+    def _has_angles(self) -> bool:
+        return any(function_of(op) in ("sin", "cos") for op in self.ledger.flows[0].ops)
 
     def _input(self, side: Side, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         array = self.probes.of_tensor(side.flow, ref, dtype, seed)

@@ -70,6 +70,8 @@ def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
         changed = _first_change(*map(_of_rotary if is_rotary else _of_attention, readers, pair))
         if is_rotary and not changed:
             changed = _changed_frequency(*map(_frequencies, readers, pair))
+            if not changed and _has_odd_table(readers, pair):
+                changed = ChangedAttention("table", None, None)
         if changed:
             yield from ((visit.node, changed) for visit in twins.graphs[1].nodes(pair[1]))
 
@@ -77,10 +79,14 @@ def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
 def unlike_tables(twins: Twins) -> Iterator[Step]:
     """After's rotary embeddings, where one model's table is not what the other works out."""
     for readers, pair in _unproved(twins):
-        if isinstance(pair[0].meaning, Rotary):
-            is_stored = [looked_up(g, step.operands[1]) for g, step in zip(readers, pair)]
-            if any(is_stored) and any(map(angles_of, readers, pair)):
-                yield pair[1]
+        if isinstance(pair[0].meaning, Rotary) and _has_odd_table(readers, pair):
+            yield pair[1]
+
+
+def _has_odd_table(readers: Sequence[Rewriter], pair: Sequence[Step]) -> bool:
+    """The normal form turns a table of true angles into a formula, so one that is left is odd."""
+    is_stored = [looked_up(graph, step.operands[1]) for graph, step in zip(readers, pair)]
+    return any(is_stored) and any(map(angles_of, readers, pair))
 
 
 def _unproved(twins: Twins) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tracer.compare.conditions import SlightFactor
 from tracer.compare.faults.by_hand import is_rounded_by_hand
+from tracer.compare.faults.discarded import DiscardCheck
 from tracer.compare.faults.extent import is_affine_cone, widen
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting
@@ -46,6 +47,7 @@ class FaultFinder:
         # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
         # the fault is ahead of it.
         self.excused: dict[Ref, Excuse] = {}
+        self.discards = DiscardCheck(self.judge)
         self._in_vain: tuple[Cone, Cone] | None = None  # no repair of these has just helped
 
     def settle(
@@ -53,6 +55,10 @@ class FaultFinder:
     ) -> LedgerEntry:
         """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
         in_vain, self._in_vain = self._in_vain, None
+        if answer.status == "different" and self.discards.hides(question, answer, readers):
+            piece = self.matcher.claim(question.before, question.after)
+            piece.doubts.append(Reason("discarded"))
+            return piece
         while answer.status == "different" and (self._mended(question) or self._repaid(question)):
             answer = self.judge.answer(question)
         if answer.status == "same":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tracer.compare.conditions import UsualMask
+from collections.abc import Sequence
+
+from tracer.compare.conditions import PositionLimit, UsualMask
 from tracer.compare.details import ChangedAttention
 from tracer.render.diff.words import Explanation, number_text
 from tracer.render.ink import safe
@@ -21,6 +23,13 @@ def mask_conditions(usual: UsualMask) -> list[str]:
     return [f"{mask} is all ones ({op} takes only their count)", *counting]
 
 
+def position_conditions(limits: Sequence[PositionLimit]) -> list[str]:
+    if rows := [one.rows for one in limits if one.rows]:
+        return [f"positions stay below {min(rows):,}, where after's RoPE table ends"]
+    names = [_name(one.input) for one in limits if one.input]
+    return [f"{name} stays within the table in which after looks it up" for name in names]
+
+
 def attention_text(changed: ChangedAttention) -> Explanation:
     what, old, new, _ = changed
     match what:
@@ -34,6 +43,8 @@ def attention_text(changed: ChangedAttention) -> Explanation:
         case "positions":
             message = f"RoPE's table ends after {new:,} positions, and had {old:,}"
             return message, f"export with a table of {old:,} positions"
+        case "table":
+            return "one model's RoPE table does not hold the angles that the other computes", None
         case "interleaved":
             ways = "the two halves of a head", "neighbouring elements"
             message = f"RoPE pairs {ways[bool(new)]}, and paired {ways[bool(old)]}"

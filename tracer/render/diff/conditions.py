@@ -55,9 +55,8 @@ def _texts(group: Sequence[Condition]) -> list[str]:
             return [*map(narrow.lost_number_condition, all_like(first))]
         case conditions.UsualMask():
             return attention.mask_conditions(first)
-        case conditions.RotaryLength():
-            rows = min(one.positions for one in all_like(first))
-            return [f"positions stay below {rows:,}, where after's RoPE table ends"]
+        case conditions.PositionLimit():
+            return attention.position_conditions(all_like(first))
         case conditions.UsualBoxes():
             return [*map(control.boxes_condition, all_like(first))]
         case conditions.FlagSetting():
@@ -71,8 +70,9 @@ def _texts(group: Sequence[Condition]) -> list[str]:
         case conditions.RefusedSizes():
             return sizes.refused_sizes_conditions(all_like(first))
         case conditions.UntestedSizes():
-            at = ", ".join(f"{name}={size}" for name, size in first.sizes.items())
-            return [f"they also agree at {at}, which is too large to test"]
+            return [
+                f"they also agree at {sizes.sizes_text(first.sizes)}, which is too large to test"
+            ]
         case Requirement():
             return sizes.requirement_conditions(all_like(first))
         case conditions.StateFeedback():

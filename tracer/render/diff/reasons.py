@@ -44,6 +44,7 @@ _FIXED = {
     "follows": "an earlier difference reaches these ops, so they were not checked",
     "rounding": "one side quantises with arithmetic of its own, whose rounding is not modelled",
     "rotary-table": "one model's RoPE table strays from the angles that the other works out",
+    "discarded": "these ops differ, but only in elements that later ops slice off or mask",
     "no-effect": "these ops differ, but the outputs did not on any probe",
 }
 
