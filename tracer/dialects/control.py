@@ -19,6 +19,8 @@ LoopTest: TypeAlias = Callable[[list[Ref]], Ref]
 
 
 class BodyTracer(Protocol):
+    """The engine's side of control flow. A rule reaches it as `op.control`."""
+
     def ref(self, value: Value) -> Ref:
         """The Ref for a value of the current graph, at this call site."""
 

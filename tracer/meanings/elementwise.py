@@ -92,7 +92,7 @@ class Pointwise(Meaning):
 
 
 def stretched(fact: Fact, shape: Shape) -> Sequence[Element]:
-    """A fact's contents broadcast to a small, concrete shape."""
+    """A fact's contents, broadcast to a small shape whose sizes are all numbers."""
     sizes = [size for size in shape if isinstance(size, int)]
     count = Fact(None, shape).size or 0
     if fact.contents is None or fact.shape is None or not count:

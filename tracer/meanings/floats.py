@@ -87,7 +87,7 @@ def exact_ratio(element: Element) -> Ratio | None:
 def has_sure_sign(number: Ratio) -> bool:
     """Whether the sign is right even past the limits.
 
-    It is if each limit is on a factor of the number: rounding a factor never changes its sign.
+    It is if each limit is on the number itself, up to a constant factor: rounding keeps a sign.
     """
     return all(isinstance(dims.exact_div(number.top, size), int) for size, _ in number.limits)
 
@@ -99,6 +99,7 @@ def within(size: Dim, most: int) -> tuple[Limit, ...]:
 
 
 def _combined(function: str, operands: Sequence[Element], dtype: str) -> Ratio | None:
+    """`combine` on Ratios, without the limits that the operands already carry."""
     if function in ROUNDINGS:
         return _to_integer(operands[0], function, dtype) if isinstance(operands[0], Ratio) else None
     ratios = [exact_ratio(one) for one in operands]
@@ -126,6 +127,7 @@ def _combined(function: str, operands: Sequence[Element], dtype: str) -> Ratio |
 
 
 def _reduced_ratio(top: Dim, bottom: Dim, dtype: str) -> Ratio | None:
+    """top / bottom in lowest terms. It is exact only if `bottom` is a power of two."""
     common = math.gcd(*[k for side in (top, bottom) for _, k in all_terms(side)])
     top, bottom = top // common, bottom // common
     if (whole := dims.exact_div(top, bottom)) is not None:

@@ -205,6 +205,7 @@ def _check_other_axes(scope: Scope, picks: Shape, shape: Shape, axis: int) -> No
 
 
 def _gather_nd_shape(scope: Scope, data: Fact, indices: Fact, shared: int) -> Shape:
+    """The shape of the slices that the indices pick, after `shared` batch axes."""
     shape, picks = scope.shape(data), scope.shape(indices)
     depth = picks[scope.axis(-1, len(picks))]
     if not isinstance(depth, int):
@@ -235,6 +236,7 @@ def _scatter_result(scope: Scope, data: Fact, indices: Fact, updates: Fact, redu
 
 
 def _places(indices: Array, axis: int) -> tuple[Array, ...]:
+    """NumPy index arrays that use `indices` on `axis`, and each element's own place elsewhere."""
     import numpy as np
 
     places: list[Array] = list(np.indices(indices.shape, sparse=True))

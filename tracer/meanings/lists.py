@@ -83,6 +83,8 @@ class MakeList(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ListLength(Meaning):
+    """The number of items in a list."""
+
     dtype: str = "int64"
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:

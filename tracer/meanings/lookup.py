@@ -23,20 +23,20 @@ class Lookup(Meaning):
     finds_nan: bool = False  # NaN is a key like any other
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
-        asked, _, values, default = operands
-        return Fact(values.dtype or default.dtype, asked.shape, None, asked.cause)
+        wanted, _, values, default = operands
+        return Fact(values.dtype or default.dtype, wanted.shape, None, wanted.cause)
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         import numpy as np
 
-        asked, keys, values, default = operands
+        wanted, keys, values, default = operands
         if keys.size != values.size or default.size != 1:
             raise ValueError("the keys and the values do not pair up")
         places = dict(zip(_hashable(keys)[::-1], range(keys.size)[::-1]))
         if not self.finds_nan:
             places.pop(None, None)
-        found = np.array([places.get(key, -1) for key in _hashable(asked)], np.int64)
-        return np.append(values, default)[found].reshape(asked.shape)
+        found = np.array([places.get(key, -1) for key in _hashable(wanted)], np.int64)
+        return np.append(values, default)[found].reshape(wanted.shape)
 
 
 def _hashable(keys: Array) -> list[object]:

@@ -76,6 +76,7 @@ class Reduce(Meaning):
 
 
 def _same_shape(scope: Scope, data: Fact, axes: Sequence[int]) -> Fact:
+    """The fact of a result with the data's shape, after checking that the axes exist."""
     shape = scope.shape(data)
     scope.axes(axes, len(shape) or 1)
     return Fact(data.dtype, shape)
@@ -118,6 +119,8 @@ class Cumulative(Meaning):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Softmax(Meaning):
+    """The softmax over all of `axes` together, or its logarithm."""
+
     axes: Sequence[int]
     log: bool = False
     # A row that is all -inf gives zeros, not NaN. `==` ignores this field, since it changes nothing

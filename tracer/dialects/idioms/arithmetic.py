@@ -22,11 +22,13 @@ def applied(op: Lowering, function: str, data: Ref, *numbers: float) -> Ref:
 
 
 def scaled(op: Lowering, data: Ref, scale: float, shift: float = 0.0) -> Ref:
+    """data * scale + shift."""
     data = data if scale == 1 else applied(op, "mul", data, scale)
     return applied(op, "add", data, shift) if shift else data
 
 
 def biased(op: Lowering, data: Ref, bias: Ref | None, axis: int = -1) -> Ref:
+    """Adds an optional vector along `axis`."""
     return op.emit(PerChannel("add", axis), data, bias) if bias else data
 
 

@@ -128,5 +128,5 @@ def emit_rotary(op: Lowering, data: Ref, heads: Dim, angles: list[Ref], interlea
     """Applies a rotary embedding to (batch, heads, length, size) or (batch, length, heads*size)."""
     if op.rank(data) == 4:
         return op.emit(Rotary(interleaved), data, *angles)
-    turned = op.emit(Rotary(interleaved), split_heads(op, data, heads), *angles)
-    return reshaped(op, heads_first(op, turned), op.shape(data))
+    rotated = op.emit(Rotary(interleaved), split_heads(op, data, heads), *angles)
+    return reshaped(op, heads_first(op, rotated), op.shape(data))

@@ -38,6 +38,7 @@ def unbiased(op: Lowering, variance: Ref, data: Ref, axis: int) -> Ref:
 
 
 def inverse_deviation(op: Lowering, variance: Ref, epsilon: float) -> Ref:
+    """1 / sqrt(variance + epsilon)."""
     return op.emit(Pointwise("rsqrt"), applied(op, "add", variance, epsilon))
 
 

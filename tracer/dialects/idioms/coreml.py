@@ -50,6 +50,7 @@ def response_normalized(
 
 
 def sorting_order(op: Lowering, data: Ref, axis: int, descends: bool) -> Ref:
+    """The int32 indices that sort the data along an axis."""
     if data.fact.shape is None:
         return op.shaped("argsort", "... -> ...", data, dtypes=["int32"])[0]
     count = op.literal(op.shape(data)[op.scope.axis(axis, op.rank(data))])
@@ -150,6 +151,7 @@ def upsampled(op: Lowering, data: Ref, scales: Sequence[float], mode: str, coord
 
 
 def sliding_windows(op: Lowering, data: Ref, axis: int, width: int, step: int) -> list[Ref]:
+    """Replaces an axis by two: the windows, `step` apart, and the `width` elements of each."""
     if step < 1:
         op.invalid(f"its step is {step}")
     sizes = around(op, data, axis) | {"width": width, "step": step}

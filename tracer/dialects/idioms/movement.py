@@ -29,6 +29,7 @@ def unstacked(op: Lowering, data: Ref, axis: int, count: int) -> list[Ref]:
 
 
 def filled_like(op: Lowering, data: Ref, value: float, dtype: str | None = None) -> Ref:
+    """A tensor with the shape of `data`, filled with one value."""
     return op.emit(Fill(), op.emit(ShapeOf(), data), op.literal(value, dtype or data.fact.dtype))
 
 

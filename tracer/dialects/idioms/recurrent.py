@@ -79,6 +79,7 @@ def with_forget_bias(op: Lowering, bias: Ref, amount: float, order: str) -> Ref:
 
 
 def zeros(op: Lowering, like: Ref, *shape: Dim) -> Ref:
+    """Zeros of this shape, with the element type of `like`."""
     return op.emit(Fill(), op.literal(shape), op.literal(0, like.fact.dtype))
 
 
@@ -88,6 +89,7 @@ def swapped(op: Lowering, data: Ref, is_swapped: bool = True) -> Ref:
 
 
 def joined(op: Lowering, parts: Sequence[Ref], axis: int = -1) -> Ref:
+    """Concatenates the parts. A single part needs no step."""
     return op.emit(Concat(axis), *parts) if len(parts) > 1 else parts[0]
 
 

@@ -27,12 +27,12 @@ def rescale_by_block(
     shape = op.shape(data, len(block))
     sizes = tuple([_block_size(op, each, size) for each, size in zip(block, shape)])
     counts = block_counts(shape, sizes)
-    parted = [axis for axis, each in enumerate(sizes) if each]
-    if len(parted) > 1 or max(sizes, default=0) > 1:
+    split_axes = [axis for axis, each in enumerate(sizes) if each]
+    if len(split_axes) > 1 or max(sizes, default=0) > 1:
         meaning = replace(meaning, block=sizes)
     else:
-        meaning = replace(meaning, axis=next(iter(parted), None))
-        counts = tuple([counts[axis] for axis in parted])
+        meaning = replace(meaning, axis=next(iter(split_axes), None))
+        counts = tuple([counts[axis] for axis in split_axes])
     shaped = [
         ref if ref.fact.shape in (counts, ()) else reshaped(op, ref, counts)
         for ref in factors

@@ -16,11 +16,11 @@ def constant_vector(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
     return op.constant(Constant(dtype, (len(items),), list(items)))
 
 
-def found_in(op: Lowering, handle: Ref, asked: Ref, default: Ref, dtype: str | None) -> Ref:
+def found_in(op: Lowering, handle: Ref, keys: Ref, default: Ref, dtype: str | None) -> Ref:
     """Looks keys up in the table that a handle refers to. `dtype` is that of its values."""
     cause = op.scope.cause(CauseKind.DATA)
     columns = [
         op.emit(ReadTable(place, Fact(held, None, None, cause)), handle)
-        for place, held in enumerate((asked.fact.dtype, dtype))
+        for place, held in enumerate((keys.fact.dtype, dtype))
     ]
-    return op.emit(Lookup(), asked, *columns, default)
+    return op.emit(Lookup(), keys, *columns, default)

@@ -37,6 +37,7 @@ POINTWISE = {
 
 
 def activated(op: Lowering, data: Ref) -> Ref:
+    """Applies the activation that the layer's config names."""
     activation: Any = op.attr("activation", None) or "linear"
     if isinstance(activation, dict):
         if isinstance(activation.get("config"), dict):

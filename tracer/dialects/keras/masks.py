@@ -28,7 +28,7 @@ _MOST_LAYERS = 100  # how many layers are walked back, to bound the time on long
 
 
 def account_for_mask(op: Lowering, attribute: str) -> None:
-    """Marks the attribute that makes a mask as read, unless a layer in _HEED may use the mask."""
+    """Marks the attribute that makes a mask as read, unless a layer in _USE_MASK may use it."""
     if {*_USE_MASK.split()}.isdisjoint(op.node.attributes.get("_beside_masks", ())):
         op.ignore(attribute)
 

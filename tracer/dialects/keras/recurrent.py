@@ -45,6 +45,7 @@ def _sequences_and_states(op: Lowering, states: str = "initial_state") -> tuple[
 
 
 def _returned(op: Lowering, results: Sequence[Ref]) -> list[Ref]:
+    """The results that the layer gives: its output, and its states if it returns those."""
     # a stateful layer is accounted for only in `_kept_states`
     if not op.node.attributes.get("stateful"):
         op.ignore("stateful")

@@ -46,8 +46,8 @@ def resized(
 
 
 def fit_of(op: Lowering) -> str:
-    asked = [fit for fit in ("crop", "pad") if op.attr(f"{fit}_to_aspect_ratio", False)]
-    return asked[0] if asked else ""
+    chosen = [fit for fit in ("crop", "pad") if op.attr(f"{fit}_to_aspect_ratio", False)]
+    return chosen[0] if chosen else ""
 
 
 def _image_size(op: Lowering, data: Ref, axes: tuple[int, int]) -> list[int] | None:

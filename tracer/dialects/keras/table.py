@@ -126,10 +126,12 @@ def layout_of(data_format: str | None, spatial: int) -> str:
 
 
 def layout(op: Lowering) -> str:
+    """The layer's layout, such as "NHWC"."""
     return layout_of(op.attr("data_format", None), spatial_count(op))
 
 
 def spatial_count(op: Lowering) -> int:
+    """The digit in a class name such as Conv3D, and 2 if there is none."""
     return next((int(letter) for letter in op.node.op if letter.isdigit()), 2)
 
 

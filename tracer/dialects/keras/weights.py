@@ -40,10 +40,8 @@ def weight(op: Lowering, names: str, template: Sequence[Dim | None], *fitted: Di
     shape = tuple([next(rest) if size is None else op.scope.count(size) for size in template])
     # The weight is stored in parts, such as codes and scales, or a kernel and its LoRA update.
     if coded := found or [place for role, place in held.items() if "vars/" in role]:
-        dtypes, made = [compute_dtype(op)], {"made": shape}
-        return op.shaped("weight", "* -> *made", *map(op.input, coded), dtypes=dtypes, sizes=made)[
-            0
-        ]
+        parts, dtypes = map(op.input, coded), [compute_dtype(op)]
+        return op.shaped("weight", "* -> *made", *parts, dtypes=dtypes, sizes={"made": shape})[0]
     numbers = tuple([size for size in shape if isinstance(size, int)])
     if numbers == shape:
         return op.constant(Constant(compute_dtype(op), numbers, Absent(_NOT_STORED)))

@@ -21,7 +21,7 @@ def _heads_and_tables(op: Lowering) -> tuple[Dim, list[Ref]]:
     shape = op.shape(op.input(0), 4 if op.rank(op.input(0)) == 4 else 3)
     tables = [ranked(op, op.input(index), 2) for index in (2, 3)]
     rows, columns = op.scope.same_shape(op.shape(tables[0]), op.shape(tables[1]), "tables")
-    heads, turned = op.attr("num_heads", 0), op.attr("rotary_embedding_dim", 0)
+    heads, rotated = op.attr("num_heads", 0), op.attr("rotary_embedding_dim", 0)
     op.ignore("is_packed_batching")  # it only turns off a check on the length
     if len(shape) == 4:
         heads, size = shape[1], shape[3]
@@ -30,9 +30,9 @@ def _heads_and_tables(op: Lowering) -> tuple[Dim, list[Ref]]:
     else:
         size = 2 * columns
         heads = op.scope.divide(shape[2], size, what="heads", axis=2)
-    if not turned:
+    if not rotated:
         op.scope.equal(size // 2, columns, what="half a head and cache")
-    elif (pairs := turned // 2) != columns and pairs:
+    elif (pairs := rotated // 2) != columns and pairs:
         # The kernel reads a wider table as flat memory, with rows of the width that it needs.
         count = rows * columns // pairs
         box = op.literal([0]), op.literal([count * pairs])

@@ -84,6 +84,8 @@ Rule: TypeAlias = Callable[[Lowering, Arguments], Ref | Sequence[Ref] | None]
 
 
 def rule(*names: str, since: int = 0) -> Callable[[Rule], Rule]:
+    """Registers a rule that is also given the op's Arguments."""
+
     def register(lowering: Rule) -> Rule:
         dialect.op(*names, since=since)(lambda op: lowering(op, Arguments(op)))
         return lowering

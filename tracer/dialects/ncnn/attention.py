@@ -39,8 +39,8 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
         caches = [op.emit(Transpose([1, 0]), one) for one in (key, value)]
 
     def by_head(data: Ref) -> Ref:
-        parted = reshaped(op, data, [op.shape(data)[0], heads, embed // heads])
-        return op.emit(Transpose([1, 0, 2]), parted)
+        split = reshaped(op, data, [op.shape(data)[0], heads, embed // heads])
+        return op.emit(Transpose([1, 0, 2]), split)
 
     mask = given[count] if has_mask else None
     meaning = Attention(op.attr("scale", None))

@@ -247,8 +247,8 @@ def shuffle_channel(op: Lowering) -> Ref:
     data = at_rank(op, blob(op), max(op.rank(blob(op)), 3))
     (channels, *space), groups = op.shape(data), positive_attr(op, "group", 1)
     grid = [groups, op.scope.divide(channels, groups, what="group count", axis=0)]
-    parted = reshaped(op, data, [*(grid[::-1] if op.attr("reverse", 0) else grid), *space])
-    swapped = op.emit(Transpose([1, 0, *range(2, len(space) + 2)]), parted)
+    grouped = reshaped(op, data, [*(grid[::-1] if op.attr("reverse", 0) else grid), *space])
+    swapped = op.emit(Transpose([1, 0, *range(2, len(space) + 2)]), grouped)
     return reshaped(op, swapped, op.shape(blob(op)))
 
 

@@ -57,6 +57,7 @@ def blobs(op: Lowering, least: int = 1) -> list[Ref]:
 
 
 def blob(op: Lowering) -> Ref:
+    """The layer's first input."""
     return blobs(op)[0]
 
 

@@ -112,10 +112,10 @@ def svm_regressor(op: Lowering) -> list[Ref]:
 
 def _tree_rows(op: Lowering) -> Dim:
     rows, features = _rows_and_features(op, op.input(0))
-    asked, modes = op.attr("nodes_featureids", ()), op.attr("nodes_modes", None)
+    used, modes = op.attr("nodes_featureids", ()), op.attr("nodes_modes", None)
     if isinstance(modes, list):
-        asked = [feature for feature, mode in zip(asked, modes) if mode != "LEAF"]
-    op.scope.at_most(max(asked, default=0) + 1, features, "out-of-range", what="feature", axis=1)
+        used = [feature for feature, mode in zip(used, modes) if mode != "LEAF"]
+    op.scope.at_most(max(used, default=0) + 1, features, "out-of-range", what="feature", axis=1)
     return rows
 
 

@@ -79,6 +79,7 @@ def rounded_to_codes(op: Lowering) -> Ref:
 
 
 def _with_range(op: Lowering, made: Ref, dtype: str | None = None, bound: Shape = ()) -> list[Ref]:
+    """The shape of `made` without its values, and then the two results that hold its range."""
     return emit_results(op, fact_without_steps(op, made, dtype), *[Fact("float32", bound)] * 2)
 
 

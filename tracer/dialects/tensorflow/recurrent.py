@@ -88,10 +88,10 @@ def block_gru(op: Lowering) -> list[Ref]:
 
 @dialect.op("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3")
 def cudnn_rnn(op: Lowering) -> list[Ref]:
-    ways = 2 if op.attr("direction", "unidirectional") == "bidirectional" else 1
+    directions = 2 if op.attr("direction", "unidirectional") == "bidirectional" else 1
     steps, state = ("T,B", "L,B,U") if op.attr("time_major", True) else ("B,T", "B,L,U")
     cell = "*c" if op.attr("rnn_mode", "lstm") == "lstm" else "()"
-    signature = f"{steps},_; {state}; *c; _ -> {steps},{ways}*U; {state}; {cell}; *; *"
+    signature = f"{steps},_; {state}; *c; _ -> {steps},{directions}*U; {state}; {cell}; *; *"
     return op.shaped(op.name, signature, dtypes=[0, 0, 0, 0, "int8"], cost="?")
 
 

@@ -57,9 +57,8 @@ def result_like(
 ) -> Ref:
     """Emits a result that has the shape of `data`."""
     fact = op.fact(data)
-    return emit_results(op, Fact(dtype or fact.dtype, fact.shape, None, fact.cause), values=values)[
-        0
-    ]
+    alike = Fact(dtype or fact.dtype, fact.shape, None, fact.cause)
+    return emit_results(op, alike, values=values)[0]
 
 
 def unspecified(op: Lowering, dtype: str | None) -> Ref:

@@ -14,6 +14,8 @@ from tracer.meanings.meaning import Array
 
 
 class Packing(NamedTuple):
+    """One scheme for packing codes into words of `word_bits`, along `axis`."""
+
     radix: int
     group: int
     word_bits: int

@@ -66,6 +66,7 @@ def _bound(op: Lowering, parameters: list[str]) -> list[Any]:
 
 
 def is_keras(op: Lowering) -> bool:
+    """Whether the function is one of keras.ops, and not one of TensorFlow."""
     return op.name.startswith("ops.")
 
 

@@ -105,8 +105,8 @@ def sign_test(op: Lowering, data: Ref) -> Ref:
     + " tf.bitwise.left_shift tf.bitwise.right_shift(x y)"
 )
 def shift(op: Lowering, *values: Any) -> Ref:
-    way = "left" if "left" in op.name.lower() else "right"
-    return shifted(op, f"shift_{way}", *promoted(op, values))
+    direction = "left" if "left" in op.name.lower() else "right"
+    return shifted(op, f"shift_{direction}", *promoted(op, values))
 
 
 @function("ops.HardShrink ops.SoftShrink(x threshold=0.5)", "ops.Squareplus(x b=4)")

@@ -50,17 +50,17 @@ def find(op: Lowering) -> list[Ref]:
     handle, keys, default = op.inputs(3)
     dtype = op.attr("Tout", default.fact.dtype)
     op.ignore("Tin")
-    held, asked = members(op, handle), op.fact(keys)
+    held, wanted = members(op, handle), op.fact(keys)
     if not held and default.fact.shape == ():
         held = (Fact(None, ()), default.fact)
     if not held or held[0].shape is None or held[1].shape is None:
         return op.stated(unknown_member(op, handle, dtype))
     if held[0].shape == held[1].shape == ():
         return [found_in(op, handle, keys, default, dtype)]
-    if asked.shape is None:
-        return op.stated(Fact(dtype, None, None, asked.cause))
-    batch = asked.shape[: max(len(asked.shape) - len(held[0].shape), 0)]
-    op.scope.same_shape(held[0].shape, asked.shape[len(batch) :], "keys")
+    if wanted.shape is None:
+        return op.stated(Fact(dtype, None, None, wanted.cause))
+    batch = wanted.shape[: max(len(wanted.shape) - len(held[0].shape), 0)]
+    op.scope.same_shape(held[0].shape, wanted.shape[len(batch) :], "keys")
     return op.stated(Fact(dtype, batch + held[1].shape))
 
 

@@ -61,6 +61,7 @@ def _on_flow(function: Callable[..., Any]) -> Callable[..., Any]:
 def _after_writing(
     op: Lowering, one: Fact, reach: Dim, values: Callable[..., Any] | None = None
 ) -> list[Ref]:
+    """The new flow after items like `one` were written at indices below `reach`."""
     items, lasting = _items(op), op.fact(op.input(0)).held
     length = items.length
     if not isinstance(lasting, Items) or lasting.length == VARIES:
