@@ -140,3 +140,13 @@ def test_a_wrapped_function_gives_what_tensorflow_gives(function, kwargs, tmp_pa
         assert_same(evaluator_of(sized, [feed]).value(sized.graph.outputs[0]), truth, function)
     else:
         assert function in WITHOUT_VALUES.split()
+
+
+@pytest.mark.parametrize("flag", ["adjoint_a", "adjoint_b", "transpose_a"])
+def test_an_adjoint_conjugates_a_complex_factor(flag, tmp_path):
+    feed = (np.random.default_rng(0).normal(size=(*SHAPE, 2)) @ [1, 1j]).astype("complex64")
+    text = document("TFOpLambda", {"function": "linalg.matmul"}, [*X, {"b": X, flag: True}])
+    (tmp_path / "model.json").write_text(text.replace("float32", "complex64"))
+    sized = sized_trace(tmp_path / "model.json", [feed])
+    value = evaluator_of(sized, [feed]).value(sized.graph.outputs[0])
+    np.testing.assert_allclose(value, tf.linalg.matmul(feed, feed, **{flag: True}), atol=1e-4)

@@ -7,11 +7,12 @@ from functools import partial, reduce
 from typing import Any
 
 from tracer import dims
-from tracer.dialects.aten.promotion import COMPLEX, apply, category, real_of, widened
+from tracer.dialects.aten.promotion import apply, real_of, widened
 from tracer.dialects.aten.reductions import reduced, vector_norm
 from tracer.dialects.aten.slicing import diagonal
 from tracer.dialects.aten.table import cast, rule, shaped
 from tracer.dialects.aten.views import with_leading_ones
+from tracer.dialects.idioms.arithmetic import conjugated
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
@@ -95,8 +96,7 @@ def _cross(name: str, dim: int | None, left: Array, right: Array) -> Array:
 @rule("linalg_vecdot vdot")
 def dot_along(op: Lowering, dim: int = -1) -> Ref:
     first, second = op.inputs(2)
-    first = apply(op, "conj", first) if category(first.fact.dtype) == COMPLEX else first
-    product = apply(op, "mul", first, second)
+    product = apply(op, "mul", conjugated(op, first), second)
     return reduced(op, "sum", product, dim if op.rank(product) > 1 else None)
 
 

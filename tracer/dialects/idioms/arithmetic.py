@@ -27,6 +27,11 @@ def scaled(op: Lowering, data: Ref, scale: float, shift: float = 0.0) -> Ref:
     return applied(op, "add", data, shift) if shift else data
 
 
+def conjugated(op: Lowering, data: Ref) -> Ref:
+    """The complex conjugate. Real data needs no step."""
+    return op.emit(Pointwise("conj"), data) if "complex" in (data.fact.dtype or "") else data
+
+
 def biased(op: Lowering, data: Ref, bias: Ref | None, axis: int = -1) -> Ref:
     """Adds an optional vector along `axis`."""
     return op.emit(PerChannel("add", axis), data, bias) if bias else data

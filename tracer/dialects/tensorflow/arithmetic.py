@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from tracer import dims
-from tracer.dialects.idioms.arithmetic import applied, shifted
+from tracer.dialects.idioms.arithmetic import applied, conjugated, shifted
 from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of, ranked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, emit_results, result_like
@@ -233,8 +233,8 @@ def batch_matmul(op: Lowering) -> Ref:
     op.ignore("Ta", "Tb")
     for index, one in enumerate(operands):
         needs_rank(op, one, 2, "operand")
-        if adjoint[index] and "complex" in (one.fact.dtype or ""):
-            operands[index] = op.emit(Pointwise("conj"), one)
+        if adjoint[index]:
+            operands[index] = conjugated(op, one)
     if op.name == "BatchMatMul" and None not in map(rank_of, operands):
         left, right = map(op.shape, operands)
         op.scope.same_shape(left[:-2], right[:-2], "batch dims")

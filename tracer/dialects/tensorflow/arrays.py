@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
+from tracer.dialects.idioms.arithmetic import conjugated
 from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
 from tracer.dialects.idioms.movement import (
     filled_like,
@@ -19,7 +20,6 @@ from tracer.dialects.tensorflow.table import dialect, result_like
 from tracer.dims import Expr
 from tracer.facts.details import ModelAssertion
 from tracer.meanings.creation import Fill, ShapeOf
-from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
 from tracer.meanings.reshaping import DropAxes, Reshape
 from tracer.steps.record import Ref
@@ -128,8 +128,8 @@ def squeeze(op: Lowering) -> Ref:
 @dialect.op("Transpose", "ConjugateTranspose")
 def transpose(op: Lowering) -> Ref:
     data, order = op.inputs(2)
-    if op.name == "ConjugateTranspose" and "complex" in (data.fact.dtype or ""):
-        data = op.emit(Pointwise("conj"), data)
+    if op.name == "ConjugateTranspose":
+        data = conjugated(op, data)
     return transposed(op, data, order)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from tracer.dialects.idioms.arithmetic import conjugated
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.keras.ops.binding import function, ops, shaped
 from tracer.dialects.keras.ops.shapes import flat
@@ -49,7 +50,8 @@ shaped("ops.ViewAsComplex(x)", "..., 2 -> ...", "complex64")
 )
 def matmul(op: Lowering, left: Any, right: Any, *flags: bool) -> Ref:
     meaning = MatMul(flags[0] or flags[2], flags[1] or flags[3])
-    return op.emit(meaning, *promoted(op, [left, right]))
+    factors = zip(promoted(op, [left, right]), flags[2:])
+    return op.emit(meaning, *[conjugated(op, one) if adjoint else one for one, adjoint in factors])
 
 
 @function("ops.Einsum(subscripts *operands)", "tf.einsum(equation *inputs)")
