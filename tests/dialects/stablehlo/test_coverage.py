@@ -4,7 +4,7 @@ import pytest
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 
 from tracer.dialects.stablehlo import dialect
-from tracer.formats.stablehlo.spelling import rule_name
+from tracer.formats.stablehlo.generic_form import rule_name
 
 # The reader takes care of these: they are constants, a region's results, or a declaration.
 NOT_NODES = ("constant", "return", "mesh")

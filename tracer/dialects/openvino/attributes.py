@@ -1,4 +1,4 @@
-"""Reads attributes by type. The XML has none, so "2" may be a number, a list or a flag."""
+"""Reads attributes by type. The XML states no types: "2" may be a number or a list."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 from tracer.dialects.lowering import Lowering
 
 
-def _given(op: Lowering, name: str, default: object) -> Any:
+def _attribute(op: Lowering, name: str, default: object) -> Any:
     return op.attr(name) if default is None else op.attr(name, default)
 
 
 def numbers(op: Lowering, name: str, default: Sequence[float] | None = ()) -> list[Any]:
-    value = _given(op, name, default)
+    value = _attribute(op, name, default)
     items = list(value) if isinstance(value, list | tuple) else [] if value == "" else [value]
     if not all(isinstance(item, int | float) for item in items):
         op.invalid(f"its attribute {name} is not made of numbers")
@@ -38,6 +38,7 @@ def integer(op: Lowering, name: str, default: int | None = None) -> int:
 
 
 def count(op: Lowering, name: str, default: int | None = None, least: int = 1) -> int:
+    """An integer that must be at least `least`."""
     value = integer(op, name, default)
     return value if value >= least else op.invalid(f"its {name} is {value}")
 
@@ -48,7 +49,7 @@ def flag(op: Lowering, name: str, default: bool = False) -> bool:
 
 def word(op: Lowering, name: str, default: str | None = None) -> str:
     """An enum's value. The runtime reads these in any case."""
-    return str(_given(op, name, default)).lower()
+    return str(_attribute(op, name, default)).lower()
 
 
 def element_type(op: Lowering, name: str, default: str | None = "int64") -> str | None:

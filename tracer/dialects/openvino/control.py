@@ -32,14 +32,18 @@ def _variable(op: Lowering, *first: Ref) -> Ref:
 
 @dialect.op("ReadValue")
 def read_value(op: Lowering) -> Ref:
-    held, first = _held(op), op.optional(0)
+    held, first = _variable_type(op), op.optional(0)
     if first is None and held.size is not None:
         first = op.emit(Fill(), op.literal(held.sizes), op.literal(0, held.dtype))
     return op.emit(ReadState(held, at_start=True), _variable(op, *filter(None, [first])))
 
 
-def _held(op: Lowering) -> Fact:
-    """The operand is only the first value: earlier runs may have left any that the type allows."""
+def _variable_type(op: Lowering) -> Fact:
+    """The type of what ReadValue reads.
+
+    Its operand is only the initial value. An earlier run may have left any value that the
+    variable's stated type allows.
+    """
     first, variable = op.optional(0), op.attr("variable_shape", None)
     start = op.fact(first) if first else op.declared()
     dtype = element_type(op, "variable_type", start.dtype)
@@ -64,7 +68,7 @@ def assign(op: Lowering) -> Ref:
 
 
 def _call(op: Lowering, body: Graph, given: Mapping[int, Ref]) -> list[Ref]:
-    """A body's input that no port feeds has the type that it declares."""
+    """Traces a body on the inputs `given` by position. Any other input has its declared type."""
     arguments = [
         given.get(index) or op.stated(op.control.declared(value.declared))[0]
         for index, value in enumerate(body.inputs)
@@ -72,12 +76,12 @@ def _call(op: Lowering, body: Graph, given: Mapping[int, Ref]) -> list[Ref]:
     return op.control.call(body, arguments)
 
 
-def _fed(entries: Sequence[Entry]) -> list[Entry]:
+def _connected(entries: Sequence[Entry]) -> list[Entry]:
     """The entries that have an outer port, in the order of those ports."""
-    return sorted([entry for entry in entries if entry["outer"] is not None], key=_outer)
+    return sorted([entry for entry in entries if entry["outer"] is not None], key=_outer_port)
 
 
-def _outer(entry: Entry) -> int:
+def _outer_port(entry: Entry) -> int:
     return int(entry["outer"])
 
 
@@ -85,9 +89,9 @@ def _outer(entry: Entry) -> int:
 def branch(op: Lowering) -> list[Ref]:
     def arm(side: str) -> list[Ref]:
         ports = op.attr(f"{side}_port_map")
-        given = {entry["inner"]: op.input(entry["outer"]) for entry in _fed(ports["inputs"])}
+        given = {entry["inner"]: op.input(entry["outer"]) for entry in _connected(ports["inputs"])}
         made = _call(op, op.attr(f"{side}_body"), given)
-        return [made[entry["inner"]] for entry in _fed(ports["outputs"])]
+        return [made[entry["inner"]] for entry in _connected(ports["outputs"])]
 
     op.ignore("then_body", "then_port_map", "else_body", "else_port_map")
     return op.control.branch(op.input(0), lambda: arm("then"), lambda: arm("else"))
@@ -96,23 +100,25 @@ def branch(op: Lowering) -> list[Ref]:
 @dialect.op("Loop")
 def loop(op: Lowering) -> list[Ref]:
     (count,) = op.sizes(op.input(0), 1)
-    return _Iteration(op).results(count if dims.least(count) >= 0 else None, op.input(1))  # -1: any
+    return _LoopLowering(op).results(
+        count if dims.least(count) >= 0 else None, op.input(1)
+    )  # -1: any
 
 
 @dialect.op("TensorIterator")
 def tensor_iterator(op: Lowering) -> list[Ref]:
     ports = op.attr("port_map")
-    counts = [_slices(op, entry) for entry in _fed(ports["inputs"]) if "axis" in entry]
+    counts = [_slice_count(op, entry) for entry in _connected(ports["inputs"]) if "axis" in entry]
     if not counts:
         is_joined = any("axis" in entry for entry in ports["outputs"])
         counts = [op.scope.unknown(op.scope.cause(CauseKind.UNSTATED)) if is_joined else 1]
     for other in counts[1:]:
         op.scope.equal(counts[0], other, what="lengths of the sliced inputs")
-    return _Iteration(op).results(counts[0], None)
+    return _LoopLowering(op).results(counts[0], None)
 
 
-def _slices(op: Lowering, entry: Entry) -> Dim:
-    """The start and the end lie between elements, so -1 is after the last."""
+def _slice_count(op: Lowering, entry: Entry) -> Dim:
+    """How many slices an input is cut into. An end of -1 is the place after the last element."""
     data = op.fact(op.input(entry["outer"]))
     if data.shape is None:
         return op.scope.unknown(op.scope.lost(data))
@@ -124,15 +130,15 @@ def _slices(op: Lowering, entry: Entry) -> Dim:
     return op.scope.divide(op.scope.count(high - low), abs(stride), what="stride", axis=axis)
 
 
-class _Iteration:
-    """A loop's body, in the form that `Control.loop` takes."""
+class _LoopLowering:
+    """Turns the body and the port map of a Loop or TensorIterator into a call of `control.loop`."""
 
     def __init__(self, op: Lowering) -> None:
         ports = op.attr("port_map")
         self.op, self.body = op, op.attr("body")
-        self.inputs, self.outputs = _fed(ports["inputs"]), _fed(ports["outputs"])
+        self.inputs, self.outputs = _connected(ports["inputs"]), _connected(ports["outputs"])
         entries = ports["inputs"] + ports["outputs"]
-        self.special = {entry.get("purpose"): entry["inner"] for entry in entries}
+        self.by_purpose = {entry.get("purpose"): entry["inner"] for entry in entries}
         self.given = {entry["inner"]: op.input(entry["outer"]) for entry in self.inputs}
         self.edges = [edge for edge in op.attr("back_edges") if edge[1] in self.given]
         self.carried = [result for result, _ in self.edges]
@@ -164,12 +170,12 @@ class _Iteration:
         }
         flags = carried[: len(carried) - len(self.edges)]
         given |= {edge[1]: ref for edge, ref in zip(self.edges, carried[len(flags) :])}
-        place = self.special.get("current_iteration")
+        place = self.by_purpose.get("current_iteration")
         if place is not None:
             given[place] = self._counter(counter, place)
         made = _call(self.op, self.body, given)
-        if flags and "execution_condition" in self.special:
-            flags = [self._scalar(made[self.special["execution_condition"]])]
+        if flags and "execution_condition" in self.by_purpose:
+            flags = [self._scalar(made[self.by_purpose["execution_condition"]])]
         nexts = [made[result] for result in self.carried]
         return [*flags, *nexts, *[made[entry["inner"]] for entry in self.stacked]]
 
@@ -184,7 +190,7 @@ class _Iteration:
         shape = fact.shape
         if shape is not None:
             axis = op.scope.axis(entry["axis"], len(shape))
-            if _tiles(entry, shape[axis]) and part <= MOST_CONTENTS:
+            if _parts_fill_axis(entry, shape[axis]) and part <= MOST_CONTENTS:
                 first = op.emit(Pointwise("mul"), counter, op.literal(stride, "int64"))
                 offsets = op.literal([min(stride, 0) + at for at in range(part)], "int64")
                 places = op.emit(Pointwise("add"), first, offsets)
@@ -205,7 +211,7 @@ class _Iteration:
             return op.emit(Gather(0, checked=False), stack, op.literal(-1, "int64"))
         axis = op.scope.axis(entry["axis"], len(shape))
         size = shape[axis] * trips
-        if not _tiles(entry, size) or shape[axis] != entry["part_size"]:
+        if not _parts_fill_axis(entry, size) or shape[axis] != entry["part_size"]:
             joined = Fact(fact.dtype, with_size(shape, axis, size))
             return op.emit(Stated("unstack", [joined]), stack)
         stack = op.emit(Reverse([0]), stack) if entry["stride"] < 0 else stack
@@ -215,9 +221,11 @@ class _Iteration:
         return op.emit(Flatten(axis, axis + 1), stack) if fact.shape[1:] else stack
 
 
-def _tiles(entry: Entry, size: Dim) -> bool:
-    """Whether the parts fill an axis from end to end. Only those have values: for others the
-    runtime departs from the specification."""
+def _parts_fill_axis(entry: Entry, size: Dim) -> bool:
+    """Whether the iterations' parts fill an axis from end to end, with no gap or overlap.
+
+    Only then do the steps have values. Otherwise the runtime departs from the specification.
+    """
     stride, part = entry["stride"], entry["part_size"]
     low, high = (entry["start"], entry["end"])[:: 1 if stride > 0 else -1]
     is_even = part == abs(stride) > 0 and (part == 1 or size % part == 0)

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from sizes, and those on segments, bags and strings."""
+"""Ops that make a tensor from sizes, and ops on segments, embedding bags and strings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Priors, proposals, regions of interest and suppression."""
+"""Object detection: prior boxes, proposals, regions of interest and non-maximum suppression."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from tracer.steps.record import Ref
 
 @dialect.op("NonMaxSuppression", "NMSRotated", "NonMaxSuppressionIEInternal")
 def suppression(op: Lowering) -> list[Ref]:
-    """The first versions specify rows padded with -1, but the runtime gives only those kept."""
+    """The runtime gives only the kept boxes, though early opsets specify padding with -1."""
     width, index = 5 if op.node.op == "NMSRotated" else 4, element_type(op, "output_type")
     if op.node.op == "NonMaxSuppression" and op.optional(2):
         return _suppressed(op, index)
@@ -140,8 +140,8 @@ def prior_box(op: Lowering) -> list[Ref]:
     return op.shaped("prior_box", "[H, W] -> 2, 4*P*H*W", dtypes=["float32"], sizes=sizes)
 
 
-def detections(op: Lowering, batch: Dim, scores: Dim, classes: Dim) -> list[Ref]:
-    """Rows for the most boxes that can be kept, given the class scores in each image."""
+def detection_rows(op: Lowering, batch: Dim, scores: Dim, classes: Dim) -> list[Ref]:
+    """A result with a row for each box that may be kept. `scores` counts those of one image."""
     kept, each = integer(op, "keep_top_k"), integer(op, "top_k", -1)
     rows = kept if kept > 0 else each * classes if each > 0 else scores
     return opaque(op, "detection_output", [1, 1, batch * rows, 7])
@@ -161,11 +161,11 @@ def detection_output(op: Lowering) -> list[Ref]:
     scope.equal(cells * classes, total, what="priors and scores", axis=1)
     sets = 1 if flag(op, "share_location", True) else classes
     scope.equal(4 * cells * sets, offsets, what="priors and boxes", axis=1)
-    return detections(op, scope.equal(batch, images, what="batches", axis=0), total, classes)
+    return detection_rows(op, scope.equal(batch, images, what="batches", axis=0), total, classes)
 
 
 def _check_image_info(op: Lowering, info: Ref) -> None:
-    """It holds a height, a width, and one scale or two."""
+    """An image's info must hold a height, a width, and one scale or two."""
     for size in (op.fact(info).shape or ())[-1:]:
         op.scope.at_most(3, size, what="image info")
         op.scope.at_most(size, 4, what="image info")

@@ -6,7 +6,7 @@ from tracer import dims
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, number, word
-from tracer.dialects.openvino.results import alike
+from tracer.dialects.openvino.results import shaped_like_input
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact
@@ -52,11 +52,12 @@ BINARY = {
 }
 _FLOAT8_LIMITS = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0}
 # The CPU plugin computes on wider numbers, and then clamps the result to its type.
-_ON_BYTES = {name: f"{name}_saturating" for name in ("add", "sub", "mul")}
-_ON_BYTES["squared_difference"] = "squared_difference_of_bytes"  # it has no values
+_BYTE_FUNCTIONS = {name: f"{name}_saturating" for name in ("add", "sub", "mul")}
+_BYTE_FUNCTIONS["squared_difference"] = "squared_difference_of_bytes"  # it has no values
 
 
-def combined(op: Lowering, function: str, *operands: Ref) -> Ref:
+def _broadcast_pointwise(op: Lowering, function: str, *operands: Ref) -> Ref:
+    """Applies a function to operands that broadcast as the attribute `auto_broadcast` says."""
     mode = word(op, "auto_broadcast", "numpy")
     if mode == "pdpd":
         *others, last = operands
@@ -71,8 +72,8 @@ def combined(op: Lowering, function: str, *operands: Ref) -> Ref:
 def binary(op: Lowering) -> Ref:
     function, operands = BINARY[op.node.op], op.inputs(2)
     if operands[0].fact.dtype in ("int8", "uint8"):
-        function = _ON_BYTES.get(function, function)
-    return combined(op, function, *operands)
+        function = _BYTE_FUNCTIONS.get(function, function)
+    return _broadcast_pointwise(op, function, *operands)
 
 
 @dialect.op("Divide")
@@ -86,12 +87,12 @@ def divide(op: Lowering) -> Ref:
         one.cause.kind is CauseKind.INPUT for size in sizes for one in dims.symbols(size)
     ):
         floors = False
-    return combined(op, "floordiv" if floors else "div", top, bottom)
+    return _broadcast_pointwise(op, "floordiv" if floors else "div", top, bottom)
 
 
 @dialect.op("Select")
 def select(op: Lowering) -> Ref:
-    return combined(op, "where", *op.inputs(3))
+    return _broadcast_pointwise(op, "where", *op.inputs(3))
 
 
 @dialect.op("Identity")
@@ -125,12 +126,12 @@ def h_sigmoid(op: Lowering) -> Ref:
 
 
 @dialect.op("HardSigmoid", "Selu", "Swish")
-def with_coefficients(op: Lowering) -> Ref:
+def activation_with_coefficients(op: Lowering) -> Ref:
     """The operands after the first hold one number each."""
     function = op.node.op.lower().replace("hard", "hard_")
     data, *coefficients = op.inputs()
     if not all(map(op.is_known, coefficients)):
-        return alike(op, function)
+        return shaped_like_input(op, function)
     values = tuple([value for ref in coefficients for value in op.numbers(ref)])
     return op.emit(Pointwise(function, values), data)
 
@@ -152,18 +153,18 @@ def round_(op: Lowering) -> Ref:
 
 @dialect.op("PReLU", "PRelu")
 def prelu(op: Lowering) -> Ref:
-    """A vector as long as axis 1 lies along it. Any other slope broadcasts to the data."""
+    """A slope that is a vector of the size of axis 1 is per channel. Any other broadcasts."""
     data, slope = op.inputs(2)
     shape, slopes = op.fact(data).shape, op.fact(slope).shape
     if shape is None or slopes is None or len(slopes) > len(shape):
-        return alike(op, "prelu")
+        return shaped_like_input(op, "prelu")
     is_vector = len(slopes) == 1 and len(shape) > 1 and slopes != (1,)
     if is_vector and slopes[0] == shape[1]:
         return op.emit(PerChannel("prelu", 1, "slope"), data, slope)
     if is_vector and not dims.misses_zero(shape[1] - slopes[0]):
-        return alike(op, "prelu")
+        return shaped_like_input(op, "prelu")
     if op.scope.broadcast([shape, slopes]) != shape:
-        return alike(op, "prelu")
+        return shaped_like_input(op, "prelu")
     return op.emit(Pointwise("prelu"), data, slope)
 
 
@@ -184,7 +185,7 @@ def fake_quantize(op: Lowering) -> Ref:
 def _through_float8(op: Lowering, data: Ref, scale: Ref, shift: Ref | None) -> Ref:
     dtype, narrow = data.fact.dtype, element_type(op, "destination_type", "float8_e4m3fn")
     if (most := _FLOAT8_LIMITS.get(narrow or "")) is None:
-        return alike(op, "fake_convert")
+        return shaped_like_input(op, "fake_convert")
     data = op.emit(Pointwise("mul"), data, scale)
     data = op.emit(Pointwise("sub"), data, shift) if shift else data
     data = op.emit(Pointwise("clip", (-most, most)), data)

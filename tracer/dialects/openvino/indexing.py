@@ -12,7 +12,7 @@ from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, word
-from tracer.dialects.openvino.results import alike, of_rank
+from tracer.dialects.openvino.results import shaped_like_input, with_unknown_sizes
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings import selections
 from tracer.meanings.elementwise import Pointwise
@@ -36,7 +36,7 @@ _REDUCTIONS = {"sum": "add", "prod": "mul", "copy": "none"}
 
 
 def _axis(op: Lowering, given: Ref) -> int | None:
-    """The axis that an operand names. A vector has just one, whatever the operand holds."""
+    """The axis that an operand names. If that is unknown, it is 0 for a vector, or else None."""
     if not is_open(op, given):
         return op.integer(given)
     return 0 if len(op.input(0).fact.shape or ()) == 1 else None
@@ -48,7 +48,7 @@ def gather(op: Lowering) -> Ref:
     shared, axis = integer(op, "batch_dims", 0), _axis(op, given)
     if axis is None:
         rank = op.rank(indices)
-        return of_rank(op, given, (-shared if shared < 0 else rank - shared) - 1)
+        return with_unknown_sizes(op, given, (-shared if shared < 0 else rank - shared) - 1)
     # Before opset 8, a negative index counts from the end only where the runtime folds the op.
     wraps = op.node.version >= 8 or data.fact.contents is not None
     return op.emit(Gather(axis, shared, False, "zero", wraps), data, indices)
@@ -96,7 +96,7 @@ def scatter_elements(op: Lowering) -> Ref:
     *operands, given = op.inputs(4)
     reduction, axis = _reduction(op), _axis(op, given)
     if axis is None:
-        return alike(op, "scatter_elements")
+        return shaped_like_input(op, "scatter_elements")
     counts_old = flag(op, "use_init_val", True) or reduction == "none"
     return op.emit(ScatterElements(axis, reduction, counts_old), *operands)
 
@@ -106,7 +106,7 @@ def scatter_update(op: Lowering) -> Ref:
     data, indices, updates, given = op.inputs(4)
     axis = _axis(op, given)
     if axis is None or None in (data.fact.shape, indices.fact.shape, updates.fact.shape):
-        return alike(op, "scatter_update")
+        return shaped_like_input(op, "scatter_update")
     shape = op.shape(data)
     axis = op.scope.axis(axis, len(shape))
     wanted = shape[:axis] + op.shape(indices) + shape[axis + 1 :]

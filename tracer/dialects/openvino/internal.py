@@ -12,7 +12,7 @@ from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
-from tracer.dialects.openvino.results import alike
+from tracer.dialects.openvino.results import shaped_like_input
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import CauseKind
 from tracer.meanings.attention import Rotary
@@ -45,7 +45,7 @@ def rms(op: Lowering) -> Ref:
 def rms_norm(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
     if is_open(op, axes):
-        return alike(op, "rms_norm")
+        return shaped_like_input(op, "rms_norm")
     result = op.emit(Norm("rms", op.ints(axes), number(op, "epsilon")), data)
     scale = op.optional(2)
     return op.emit(Pointwise("mul"), result, scale) if scale else result
@@ -83,9 +83,9 @@ def gather_compressed(op: Lowering) -> list[Ref]:
 
 @dialect.op("RoPE")
 def rotary_embedding(op: Lowering) -> list[Ref]:
-    """It also does the slicing and the transposes that were fused into it."""
+    """A rotary embedding, with the slicing and the transposes that were fused into it."""
     shape = list(op.shape(op.input(0)))
-    if _turns_halves(op):
+    if _rotates_halves(op):
         return [_halves_rotated(op)]
     if flag(op, "config.is_qwen") or flag(op, "config.is_chatglm"):
         shape = [*shape[:2], count(op, "config.head_cnt"), count(op, "config.head_size")]
@@ -101,8 +101,8 @@ def rotary_embedding(op: Lowering) -> list[Ref]:
     return opaque(op, "rotary_embedding", shape)
 
 
-def _turns_halves(op: Lowering) -> bool:
-    """Whether it has the form of Llama and GPT-NeoX. The others have shapes and no values."""
+def _rotates_halves(op: Lowering) -> bool:
+    """Whether it has the form that Llama and GPT-NeoX use. Only that form has values."""
     kinds = [name for name in op.node.attributes if name.startswith("config.is_")]
     if any(flag(op, name) for name in [*kinds, "config.output_trans0213"]) or not op.optional(2):
         return False
@@ -143,7 +143,7 @@ def _halves_rotated(op: Lowering) -> Ref:
 
 @dialect.op("GroupQueryAttention")
 def group_query_attention(op: Lowering) -> list[Ref]:
-    """A static cache is written in place and a dynamic one grows, so its length is left open."""
+    """The cache's length is unknown: a static cache is written in place, a dynamic one grows."""
     query, key, _, past = op.inputs(4)
     batch, _, length, width = op.shape(query, 4)
     heads = count(op, "num_heads")

@@ -9,7 +9,7 @@ from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, integers, word
-from tracer.dialects.openvino.results import alike, of_rank
+from tracer.dialects.openvino.results import shaped_like_input, with_unknown_sizes
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.movement import BroadcastTo, Concat, Pad, Reverse, Tile
@@ -39,11 +39,14 @@ def reshape(op: Lowering) -> Ref:
 
 @dialect.op("Squeeze")
 def squeeze(op: Lowering) -> Ref:
-    """An axis that cannot be 1 stays. One that may be must be, unless it may be skipped."""
+    """A named axis whose size cannot be 1 is kept.
+
+    An axis whose size may be 1 is required to be 1, unless the op has `allow_axis_skip`.
+    """
     data, given = op.input(0), op.optional(1)
     may_skip = flag(op, "allow_axis_skip")
     if given and is_open(op, given):
-        return of_rank(op, given, None)
+        return with_unknown_sizes(op, given, None)
     axes = op.ints(given) if given else []
     if not axes or data.fact.shape is None:
         return op.emit(DropAxes(axes or None), data)
@@ -59,12 +62,15 @@ def unsqueeze(op: Lowering) -> Ref:
     if not is_open(op, axes):
         return op.emit(InsertAxes(_new_axes(op, data, sorted(set(op.ints(axes))))), data)
     if axes.fact.size and data.fact.size == 1 and data.fact.shape is not None:
-        return op.emit(InsertAxes(range(axes.fact.size)), data)  # all places are alike
-    return of_rank(op, axes, axes.fact.size)
+        return op.emit(InsertAxes(range(axes.fact.size)), data)  # every size is 1
+    return with_unknown_sizes(op, axes, axes.fact.size)
 
 
 def _new_axes(op: Lowering, data: Ref, named: list[int]) -> list[int]:
-    """A place that is named from both ends gets one axis, though both count for the rank."""
+    """Where the new axes go. A place that is named twice, as 2 and -1, gets one axis.
+
+    Both names still count towards the rank by which a negative axis is resolved.
+    """
     if data.fact.shape is None or len(named) < 2:
         return named
     is_new = [False] * op.rank(data)
@@ -77,7 +83,7 @@ def _new_axes(op: Lowering, data: Ref, named: list[int]) -> list[int]:
 def transpose(op: Lowering) -> Ref:
     data, order = op.inputs(2)
     if is_open(op, order):
-        return of_rank(op, order)
+        return with_unknown_sizes(op, order)
     return op.emit(Transpose(op.ints(order) or None), data)
 
 
@@ -142,7 +148,7 @@ def slice_(op: Lowering) -> Ref:
     given = op.optional(4)
     for ref in filter(None, (given, steps)):
         if is_open(op, ref):
-            return of_rank(op, ref)
+            return with_unknown_sizes(op, ref)
     strides = op.ints(steps)
     axes = op.ints(given) if given else range(len(strides))
     return op.emit(Slice(axes, strides, backward_floor=0), data, starts, stops)
@@ -154,7 +160,7 @@ def strided(op: Lowering) -> Ref:
 
 
 def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:
-    """Each mask is a list with a flag per entry, which may be too short or too long."""
+    """A strided slice. Each mask is a list of flags, and may be too short or too long."""
     data, first, last = op.inputs(3)
     starts, given = op.sizes(first), op.optional(3)
     entries = len(starts)
@@ -165,7 +171,7 @@ def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:
     if given and is_open(op, given):
         inserted = bits["new_axis_mask"] & ~bits["ellipsis_mask"]
         dropped = bits["shrink_axis_mask"] & ~bits["ellipsis_mask"] & ~inserted
-        return of_rank(op, given, inserted.bit_count() - dropped.bit_count())
+        return with_unknown_sizes(op, given, inserted.bit_count() - dropped.bit_count())
     steps = op.ints(given) if given else [1] * entries
     # Unlike TensorFlow's, a single index heeds its begin mask.
     firsts = bits["shrink_axis_mask"] & bits["begin_mask"]
@@ -178,7 +184,7 @@ def reverse(op: Lowering) -> Ref:
     data, given = op.inputs(2)
     is_mask = word(op, "mode") == "mask"
     if is_open(op, given):
-        return alike(op, "reverse")
+        return shaped_like_input(op, "reverse")
     axes = op.ints(given)
     if is_mask:
         op.shape(data, len(axes))

@@ -54,13 +54,13 @@ def attention(op: Lowering) -> Ref:
     if is_causal or (mask and mask.fact.shape == () and mask.fact.contents == (0,)):
         mask = None
     if mask:
-        query = _for_each_mask(op, query, mask)
+        query = _broadcast_to_mask(op, query, mask)
     meaning = Attention(factor, ahead=0 if is_causal else None)
     return attended(op, meaning, query, key, value, mask, sinks=sink)[0]
 
 
-def _for_each_mask(op: Lowering, query: Ref, mask: Ref) -> Ref:
-    """A mask may have a larger batch than the query, or more rows."""
+def _broadcast_to_mask(op: Lowering, query: Ref, mask: Ref) -> Ref:
+    """The query, broadcast to a mask that has a larger batch or more rows."""
     own, rows = op.fact(query).shape, (op.fact(mask).shape or ())[:-1]
     if own is None or op.scope.broadcast([own[:-1], rows]) == own[:-1]:
         return query
@@ -78,13 +78,13 @@ def sparse_attention(op: Lowering) -> list[Ref]:
     return op.shaped("sparse_attention", signature, sizes=sizes, cost="?")
 
 
-def _lengths_per_sequence(op: Lowering) -> None:
+def _check_key_lengths(op: Lowering) -> None:
     op.scope.stretch_to(op.shape(op.input(2), 1), op.shape(op.input(0))[:1], "key lengths")
 
 
 @dialect.op("SparseAttentionIndexer")
 def sparse_attention_indexer(op: Lowering) -> list[Ref]:
-    _lengths_per_sequence(op)
+    _check_key_lengths(op)
     blocks = count(op, "token_budget") // count(op, "key_block_size")
     return op.shaped(
         "sparse_attention_indexer",
@@ -97,7 +97,7 @@ def sparse_attention_indexer(op: Lowering) -> list[Ref]:
 
 @dialect.op("QSAPrepare")
 def prepare_index_keys(op: Lowering) -> list[Ref]:
-    _lengths_per_sequence(op)
+    _check_key_lengths(op)
     # An empty constant turns the rotation or the normalisation off.
     rotation, scale = (op.input(index).fact.size != 0 for index in (3, 5))
     angles, pending = ("N, L, R", "N, 2*R") if rotation else ("*", "*empty")

@@ -8,7 +8,7 @@ from tracer.dialects.idioms.arithmetic import applied, cast, scaled_and_biased
 from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
-from tracer.dialects.openvino.results import alike, of_rank
+from tracer.dialects.openvino.results import shaped_like_input, with_unknown_sizes
 from tracer.dialects.openvino.table import dialect
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
@@ -33,8 +33,8 @@ def reduced(op: Lowering, function: str, *, keep: bool) -> Ref:
         return op.emit(Reduce(function, op.ints(axes), keep), data)
     size = axes.fact.size
     if data.fact.shape is not None and size == len(data.fact.shape):
-        return op.emit(Reduce(function, None, keep), data)  # axes do not repeat, so it is all
-    return of_rank(op, axes, 0 if keep else size and -size)
+        return op.emit(Reduce(function, None, keep), data)  # no axis repeats, so this is all
+    return with_unknown_sizes(op, axes, 0 if keep else size and -size)
 
 
 @dialect.op("SoftMax", "Softmax", "LogSoftmax")
@@ -46,7 +46,7 @@ def softmax(op: Lowering) -> Ref:
 def cumulative_sum(op: Lowering) -> Ref:
     axis = op.optional(1)
     if axis and is_open(op, axis):
-        return alike(op, "cumsum")
+        return shaped_like_input(op, "cumsum")
     modes = flag(op, "exclusive"), flag(op, "reverse")
     return op.emit(Cumulative("sum", op.integer(axis) if axis else 0, *modes), op.input(0))
 
@@ -71,7 +71,7 @@ def group_norm(op: Lowering) -> Ref:
 def mean_variance_norm(op: Lowering) -> Ref:
     data, given = op.input(0), op.optional(1)
     if data.fact.shape is None or (given and is_open(op, given)):
-        return alike(op, "mvn")
+        return shaped_like_input(op, "mvn")
     axes: Sequence[int] = op.ints(given) if given else integers(op, "reduction_axes")
     first = 1 if flag(op, "across_channels") else 2
     if not given and not axes:
@@ -93,21 +93,21 @@ def mean_variance_norm(op: Lowering) -> Ref:
 def normalize(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
     if is_open(op, axes):
-        return alike(op, "l2_normalize")
+        return shaped_like_input(op, "l2_normalize")
     if axes.fact.size == 0:  # then each element is 1, unless it is 0
         op.ignore("eps", "eps_mode")
         return cast(op, cast(op, data, "bool"), data.fact.dtype)
     if word(op, "eps_mode", "add") == "max":
         return op.emit(Norm("l2", op.ints(axes), number(op, "eps")), data)
-    return by_length(op, data, op.ints(axes), number(op, "eps"))
+    return l2_normalized(op, data, op.ints(axes), number(op, "eps"))
 
 
 @dialect.op("GRN")
 def global_response_norm(op: Lowering) -> Ref:
-    return by_length(op, op.input(0), [1], number(op, "bias", 1))
+    return l2_normalized(op, op.input(0), [1], number(op, "bias", 1))
 
 
-def by_length(op: Lowering, data: Ref, axes: Sequence[int], epsilon: float) -> Ref:
+def l2_normalized(op: Lowering, data: Ref, axes: Sequence[int], epsilon: float) -> Ref:
     squares = applied(op, "add", op.emit(Reduce("sum_square", axes, True), data), epsilon)
     return op.emit(Pointwise("div"), data, op.emit(Pointwise("sqrt"), squares))
 
@@ -117,7 +117,7 @@ def local_response_norm(op: Lowering) -> Ref:
     axes, size = op.optional(1), integer(op, "size", 1)
     along = op.ints(axes) if axes and op.is_known(axes) else []
     if along not in ([1], [2, 3]) or size < 1 or size % 2 == 0:
-        return alike(op, "lrn")
+        return shaped_like_input(op, "lrn")
     bias, alpha, beta = (number(op, name, 1.0) for name in ("bias", "alpha", "beta"))
     whole = bias // 1  # the CPU plugin keeps the bias in an integer
     meaning = ResponseNorm(along, (size // 2, size // 2), whole, alpha / size ** len(along), beta)

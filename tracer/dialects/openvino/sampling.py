@@ -13,9 +13,9 @@ from tracer.dialects.idioms.patches import folded
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
-from tracer.dialects.openvino.results import of_rank
+from tracer.dialects.openvino.results import with_unknown_sizes
 from tracer.dialects.openvino.table import dialect
-from tracer.dialects.openvino.windows import positions, window
+from tracer.dialects.openvino.windows import output_sizes, read_window
 from tracer.dims import Dim
 from tracer.facts.fact import Element, Limit, Ratio
 from tracer.meanings import floats
@@ -31,13 +31,13 @@ from tracer.meanings.selections import rolled
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
 
-_NUDGE = 1e-6  # the runtime adds this to a scale before it multiplies
+_SCALE_EPSILON = 1e-6  # the runtime adds this to a scale before it multiplies
 _LARGEST_DENOMINATOR = 32
 
 
 @dialect.op("Interpolate")
 def interpolate_1(op: Lowering) -> Ref:
-    """The runtime upgrades it to the op of opset 4."""
+    """Opset 1's Interpolate, as the runtime upgrades it to that of opset 4."""
     data, sizes = op.inputs(2)
     named, padded = integers(op, "axes", None), _padded(op, data)
     axes = sorted(set(named))  # it keeps them as a set, and the sizes go by that order
@@ -47,7 +47,7 @@ def interpolate_1(op: Lowering) -> Ref:
     is_plain = padded is data and coordinates == "asymmetric" and "linear" in word(op, "mode")
     if is_plain and rank_of(data) not in (None, len(axes) + 2):
         coordinates = "half_pixel"
-    return op.emit(_resize(op, axes, coordinates, "simple"), padded, sizes)
+    return op.emit(_resize_meaning(op, axes, coordinates, "simple"), padded, sizes)
 
 
 @dialect.op("Interpolate", since=4)
@@ -56,13 +56,13 @@ def interpolate(op: Lowering) -> Ref:
     given = op.input(2 if by_scale and not is_merged else 1)
     named = op.optional(2 if is_merged else 3)
     if named and is_open(op, named):
-        return of_rank(op, named)
+        return with_unknown_sizes(op, named)
     data = _padded(op, op.input(0))
     coordinates = word(op, "coordinate_transformation_mode", "half_pixel")
     nearest = word(op, "nearest_mode", "round_prefer_floor")
-    meaning = _resize(op, op.ints(named) if named else None, coordinates, nearest)
+    meaning = _resize_meaning(op, op.ints(named) if named else None, coordinates, nearest)
     scales = op.fact(given).contents if by_scale else None
-    is_simple = all(map(_is_simple, scales or ()))
+    is_simple = all(map(_is_simple_scale, scales or ()))
     meaning.maps_by_sizes = word(op, "mode").endswith("pillow") and by_scale
     if scales is None or (is_simple and op.fact(data).shape is None):
         meaning.by_scale = by_scale
@@ -74,7 +74,7 @@ def interpolate(op: Lowering) -> Ref:
     olds = [shape[axis] for axis in axes]
     grown = list(shape)
     for axis, scale in zip(axes, scales):  # an axis that is named twice is scaled twice
-        grown[axis] = _scaled(op, grown[axis], scale, given)
+        grown[axis] = _scaled_size(op, grown[axis], scale, given)
     sizes = [grown[axis] for axis in axes]
     if is_simple and sizes == [floats.scaled(op.scope, *pair) for pair in zip(olds, scales)]:
         meaning.by_scale = True
@@ -83,7 +83,9 @@ def interpolate(op: Lowering) -> Ref:
     return op.emit(meaning, data, op.literal(sizes))
 
 
-def _resize(op: Lowering, axes: Sequence[int] | None, coordinates: str, nearest: str) -> Resize:
+def _resize_meaning(
+    op: Lowering, axes: Sequence[int] | None, coordinates: str, nearest: str
+) -> Resize:
     """The CPU plugin heeds `antialias` only in the "linear" mode, and there only at rank 5."""
     mode, cubic = word(op, "mode"), number(op, "cube_coeff", -0.75)
     family = "nearest" if mode == "nearest" else "cubic" if "cubic" in mode else "linear"
@@ -111,12 +113,12 @@ def _padded(op: Lowering, data: Ref) -> Ref:
     return op.emit(Pad(), data, *[op.literal((side + [0] * rank)[:rank]) for side in sides])
 
 
-def _is_simple(scale: Element) -> bool:
-    """Whether the nudge changes nothing at usual sizes, as for 2 or 0.5."""
+def _is_simple_scale(scale: Element) -> bool:
+    """Whether _SCALE_EPSILON changes no result at usual sizes, as for a scale of 2 or 0.5."""
     return isinstance(scale, float) and (scale * _LARGEST_DENOMINATOR).is_integer()
 
 
-def _scaled(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
+def _scaled_size(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
     if scale == 1:
         return size
     if isinstance(scale, Ratio):
@@ -124,13 +126,13 @@ def _scaled(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
         if whole is not None and op.scope.rely_on(_limits_of_quotient(scale, size, whole)):
             return whole
     elif isinstance(scale, float) and 0 < scale < 2**24:
-        nudged = rounded(scale + _NUDGE, "float32") or scale
-        if isinstance(size, int) and (result := floats.scaled(op.scope, size, nudged)) is not None:
+        raised = rounded(scale + _SCALE_EPSILON, "float32") or scale
+        if isinstance(size, int) and (result := floats.scaled(op.scope, size, raised)) is not None:
             return result
         meant = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
-        if abs(scale - meant) < _NUDGE / 2:
+        if abs(scale - meant) < _SCALE_EPSILON / 2:
             top, bottom = meant.as_integer_ratio()
-            most = last_agreeing(nudged, top, bottom, "floor", "float32")
+            most = last_agreeing(raised, top, bottom, "floor", "float32")
             if op.scope.rely_on([Limit(size, most)]):
                 return size * top // bottom
     if scale is None:
@@ -139,13 +141,13 @@ def _scaled(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
 
 
 def _limits_of_quotient(scale: Ratio, old: Dim, new: Dim) -> list[Limit]:
-    """Where old * (new/old + nudge) is at least new, and less than new + 1.
+    """The limits within which old * (new/old + epsilon) is at least new, and less than new + 1.
 
-    The nudge adds at most 1/2, and each of three roundings at most 1/8. It makes up for a scale
-    that was rounded down, but is too small to move one of 32 or more.
+    Within them, epsilon adds at most 1/2, and each of three roundings at most 1/8. Epsilon makes up
+    for a scale that was rounded down, but it is too small to change a scale of 32 or more.
     """
-    nudged = [] if scale.exact else [Limit(scale.top - 32 * scale.bottom, 0)]
-    return [*scale.limits, Limit(old, 500_000), Limit(new, 2**21), *nudged]
+    below_32 = [] if scale.exact else [Limit(scale.top - 32 * scale.bottom, 0)]
+    return [*scale.limits, Limit(old, 500_000), Limit(new, 2**21), *below_32]
 
 
 @dialect.op("DepthToSpace", "SpaceToDepth")
@@ -187,26 +189,28 @@ def roll(op: Lowering) -> Ref:
 @dialect.op("ExtractImagePatches")
 def image_patches(op: Lowering) -> list[Ref]:
     batch, channels, *space = op.shape(op.input(0), 4)
-    moves, kernel = window(op), integers(op, "sizes", None)
-    moves.dilations, moves.may_be_empty = integers(op, "rates"), True
+    window, kernel = read_window(op), integers(op, "sizes", None)
+    window.dilations, window.may_be_empty = integers(op, "rates"), True
     depth = channels * dims.product(kernel)
-    shape = [batch, depth, *positions(op, moves, space, kernel)]
-    return opaque(op, "image_patches", shape, values=partial(_image_patches, moves, kernel))
+    shape = [batch, depth, *output_sizes(op, window, space, kernel)]
+    return opaque(op, "image_patches", shape, values=partial(_image_patches, window, kernel))
 
 
-def _image_patches(moves: Window, kernel: Sequence[int], data: Array) -> Array:
+def _image_patches(window: Window, kernel: Sequence[int], data: Array) -> Array:
     from tracer.meanings.kernels.patches import patches
 
-    by_tap = patches(data, moves.slides_over(data.shape[2:], kernel)).swapaxes(1, 2)
+    by_tap = patches(data, window.slides_over(data.shape[2:], kernel)).swapaxes(1, 2)
     return by_tap.reshape(len(data), -1, *by_tap.shape[3:])
 
 
 @dialect.op("Col2Im")
 def columns_to_image(op: Lowering) -> list[Ref]:
     image, kernel = (op.sizes(ref, 2) for ref in op.inputs(3)[1:])
-    blocks = dims.product(positions(op, window(op), image, kernel))
+    blocks = dims.product(output_sizes(op, read_window(op), image, kernel))
     signature = "..., h*w*C, L; [H, W]; [h, w] -> ..., C, H, W"
-    return op.shaped("col2im", signature, sizes={"L": blocks}, values=partial(folded, window(op)))
+    return op.shaped(
+        "col2im", signature, sizes={"L": blocks}, values=partial(folded, read_window(op))
+    )
 
 
 @dialect.op("GridSample")

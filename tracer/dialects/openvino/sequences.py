@@ -1,4 +1,4 @@
-"""Ops along time: recurrences, decoders and Fourier transforms."""
+"""Ops on sequences: recurrent layers, CTC decoders and Fourier transforms."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tracer.dialects.idioms.signals import (
 )
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
-from tracer.dialects.openvino.results import of_rank
+from tracer.dialects.openvino.results import with_unknown_sizes
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Pointwise
@@ -33,7 +33,7 @@ from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
 
 _GATES = {"RNN": 1, "GRU": 3, "AUGRU": 3, "LSTM": 4}
-_ORDERS = {"RNN": "h", "GRU": "zrh", "LSTM": "fico"}
+_GATE_ORDERS = {"RNN": "h", "GRU": "zrh", "LSTM": "fico"}
 
 dialect.shaped("CTCGreedyDecoder", "T, N, _; T, N -> N, T, 1, 1")
 dialect.shaped("CTCLoss", "N, T, _; N; N, T; N -> N")
@@ -65,16 +65,20 @@ def recurrent(op: Lowering) -> list[Ref]:
         return results
     data, *given = op.inputs()
     if is_cell:
-        return _run(op, kind, op.emit(InsertAxes([0]), data), False, given[:-3], given[-3:])[1:]
+        return _one_direction(
+            op, kind, op.emit(InsertAxes([0]), data), False, given[:-3], given[-3:]
+        )[1:]
     first = zip(*[unstacked(op, one, 1, len(ways)) for one in given[:states]])
     weights = zip(*[unstacked(op, one, 0, len(ways)) for one in given[-3:]])
     data = swapped(op, data)
-    runs = [_run(op, kind, data, *one, given[states]) for one in zip(ways, first, weights)]
+    runs = [
+        _one_direction(op, kind, data, *one, given[states]) for one in zip(ways, first, weights)
+    ]
     history, *last = (stacked(op, one, 1) for one in zip(*runs))
     return [op.emit(Transpose([2, 1, 0, 3]), history), *last]
 
 
-def _run(
+def _one_direction(
     op: Lowering,
     kind: str,
     data: Ref,
@@ -97,7 +101,9 @@ def _run(
     if kind == "GRU" and flag(op, "linear_before_reset"):
         bias, reset_bias = op.emit_all(Split(0, 2), bias, op.literal(op.shape(state_kernel)))
     extras = {"lengths": lengths, "reset_bias": reset_bias}
-    return recurred(op, layer, _ORDERS[kind], data, [kernel, state_kernel, bias], states, **extras)
+    return recurred(
+        op, layer, _GATE_ORDERS[kind], data, [kernel, state_kernel, bias], states, **extras
+    )
 
 
 @dialect.op("CTCGreedyDecoderSeqLen")
@@ -124,7 +130,7 @@ def fourier(op: Lowering) -> Ref:
     """A complex tensor is a real one with a last axis of 2. A signal size of -1 is the default."""
     name, (data, named), given = op.node.op, op.inputs(2), op.optional(2)
     if is_open(op, named):
-        return of_rank(op, named, {"RDFT": 1, "IRDFT": -1}.get(name, 0))
+        return with_unknown_sizes(op, named, {"RDFT": 1, "IRDFT": -1}.get(name, 0))
     signal = data if name == "RDFT" else op.emit(AsComplex(), data)
     shape = op.shape(signal)
     axes = op.scope.axes(op.ints(named), len(shape)) or op.invalid("it has no axes")

@@ -1,4 +1,4 @@
-"""The table that the modules of this package fill."""
+"""The table of OpenVINO's rules, which the other modules of this package fill."""
 
 from tracer.dialects.registry import Dialect
 

@@ -1,4 +1,4 @@
-"""Reads what an op is told by its attributes, its size operands and its own result type."""
+"""Reads and checks an op's arguments: its attributes, its size operands and its result's type."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def pairs(flat: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
     return list(zip(flat[::2], flat[1::2]))
 
 
-def extents(op: Lowering, sizes: Ref) -> Ref:
+def shape_operand(op: Lowering, sizes: Ref) -> Ref:
     """An operand that is a shape. Unlike in other formats, no entry may be negative."""
     given = op.sizes(sizes)
     if sizes.fact.contents == given and all(dims.least(size) >= 0 for size in given):

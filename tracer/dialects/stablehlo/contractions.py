@@ -37,7 +37,7 @@ def dot_general(op: Lowering) -> Ref:
         if len(summed) == 1 and (is_matrix or is_dense):
             swaps = summed[0] != len(first) - 1, other_summed[0] != count
             return op.emit(MatMul(*swaps, result_dtype(op)), left, right)
-    terms, result = _letters(op, len(first), len(second))
+    terms, result = _einsum_terms(op, len(first), len(second))
     return op.emit(Einsum(f"{','.join(terms)}->{result}", False, result_dtype(op)), left, right)
 
 
@@ -52,7 +52,7 @@ def _paired_axes(op: Lowering, *ranks: int) -> list[tuple[list[int], list[int]]]
     return found
 
 
-def _letters(op: Lowering, left_rank: int, right_rank: int) -> tuple[list[str], str]:
+def _einsum_terms(op: Lowering, left_rank: int, right_rank: int) -> tuple[list[str], str]:
     """The product as the terms of an einsum."""
     (batch, other_batch), (summed, other_summed) = _paired_axes(op, left_rank, right_rank)
     if left_rank + right_rank > len(ascii_letters):
@@ -68,7 +68,7 @@ def _letters(op: Lowering, left_rank: int, right_rank: int) -> tuple[list[str], 
 def ragged_dot(op: Lowering) -> list[Ref]:
     left, right, sizes = op.inputs(3)
     first, second, groups = op.shape(left), op.shape(right), op.shape(sizes)
-    terms, result = _letters(op, len(first), len(second))
+    terms, result = _einsum_terms(op, len(first), len(second))
     ragged = checked_axes(op, integers(op, "lhs_ragged_dimensions", 1), len(first))[0]
     count = groups[op.scope.axis(-1, len(groups))]
     for axis in checked_axes(op, integers(op, "rhs_group_dimensions"), len(second)):

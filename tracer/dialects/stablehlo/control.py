@@ -54,7 +54,7 @@ def copy(op: Lowering) -> Ref:
 
 
 def _arm(op: Lowering, body: Graph | str, index: int) -> list[Ref]:
-    """Old MHLO passes each branch an operand of its own."""
+    """Traces one branch. Old MHLO passes each branch an operand of its own."""
     return op.control.call(body, operands(op)[index + 1 : index + 2])
 
 
@@ -105,11 +105,13 @@ def scan(op: Lowering) -> list[Ref]:
         return made[len(made) - carries :] + made[: len(made) - carries]
 
     results = op.control.loop(given[count:], step, limit=length)
-    stacks = [Fact(ref.fact.dtype, _moved(op.shape(ref), axis)) for ref in results[carries:]]
+    stacks = [
+        Fact(ref.fact.dtype, _with_first_axis_at(op.shape(ref), axis)) for ref in results[carries:]
+    ]
     return [*op.stated(*stacks), *results[:carries]]
 
 
-def _moved(shape: Shape, axis: int) -> Shape:
+def _with_first_axis_at(shape: Shape, axis: int) -> Shape:
     return (*shape[1 : axis + 1], shape[0], *shape[axis + 1 :])
 
 

@@ -1,4 +1,4 @@
-"""Custom calls: the targets whose meaning is known, and the rest by their stated types."""
+"""Custom calls. Known targets have rules, and the results of others have their stated types."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.stablehlo.arguments import extents, integers, pairs, result_types
+from tracer.dialects.stablehlo.arguments import integers, pairs, result_types, shape_operand
 from tracer.dialects.stablehlo.assertions import require
 from tracer.dialects.stablehlo.elementwise import UNARY, pointwise
 from tracer.dialects.stablehlo.reductions import pooled
@@ -33,14 +33,14 @@ def custom_call(op: Lowering) -> Sequence[Ref]:
 
 def _opaque(op: Lowering, target: str) -> Sequence[Ref]:
     facts = result_types(op, target)
-    _share_aliased(op, facts)
+    _copy_aliased_shapes(op, facts)
     # A shape-polymorphic export passes each result's shape as one more operand.
     for index, place in enumerate(integers(op, "indices_of_shape_operands")[: len(facts)]):
-        facts[index] = Fact(facts[index].dtype, op.sizes(extents(op, op.input(place))))
+        facts[index] = Fact(facts[index].dtype, op.sizes(shape_operand(op, op.input(place))))
     return op.hidden(*facts, name=target)
 
 
-def _share_aliased(op: Lowering, facts: list[Fact]) -> None:
+def _copy_aliased_shapes(op: Lowering, facts: list[Fact]) -> None:
     """A result that reuses an operand's buffer has its shape."""
     for alias in op.attr("output_operand_aliases", []):
         if isinstance(alias, dict) and not alias.get("operand_tuple_indices"):
@@ -56,7 +56,7 @@ def _shape_assertion(op: Lowering) -> Sequence[Ref]:
     return ()
 
 
-def _settings(op: Lowering) -> dict[str, Any]:
+def _wrapped_attributes(op: Lowering) -> dict[str, Any]:
     """The attributes of the op that a custom call stands for."""
     for name in ("mhlo.attributes", "mhlo.backend_config", "backend_config"):
         if isinstance(found := op.attr(name, None), dict):
@@ -65,14 +65,14 @@ def _settings(op: Lowering) -> dict[str, Any]:
 
 
 def _top_k(op: Lowering) -> Sequence[Ref]:
-    settings = _settings(op)
+    settings = _wrapped_attributes(op)
     count = op.optional(1) or op.literal(settings.get("k", 0))
     meaning = TopK(-1, settings.get("largest", True), "int32", orders_bits=True)
     return op.emit_all(meaning, op.input(0), count)
 
 
 def _dynamic_approx_top_k(op: Lowering) -> Sequence[Ref]:
-    settings = _settings(op)
+    settings = _wrapped_attributes(op)
     # Without aggregation, the hardware decides how many candidates are kept.
     if op.attr("indices_of_shape_operands", None) or not settings.get("aggregate_to_topk", True):
         return _opaque(op, "approx_top_k")
@@ -84,7 +84,7 @@ def _dynamic_approx_top_k(op: Lowering) -> Sequence[Ref]:
 
 def _dynamic_rng_bit_generator(op: Lowering) -> Sequence[Ref]:
     state, sizes = op.inputs(2)
-    bits = Fact(result_dtype(op, 1), op.sizes(extents(op, sizes)))
+    bits = Fact(result_dtype(op, 1), op.sizes(shape_operand(op, sizes)))
     return op.stated(Fact(state.fact.dtype, op.fact(state).shape), bits)
 
 

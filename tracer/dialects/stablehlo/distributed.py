@@ -59,7 +59,7 @@ def all_gather(op: Lowering) -> list[Ref]:
     for tensor, before, after in zip(op.inputs(), op.node.inputs, op.node.outputs):
         shape = op.shape(tensor)
         axis = axis_of(op, "all_gather_dim", len(shape))
-        size = shape[axis] * _devices(op, axis, before, after)
+        size = shape[axis] * _group_size(op, axis, before, after)
         facts.append(Fact(tensor.fact.dtype, with_size(shape, axis, size)))
     return op.stated(*facts)
 
@@ -68,12 +68,12 @@ def all_gather(op: Lowering) -> list[Ref]:
 def reduce_scatter(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(0))
     axis = axis_of(op, "scatter_dimension", len(shape))
-    devices = _devices(op, axis, next(iter(op.node.outputs), None), op.node.inputs[0])
+    devices = _group_size(op, axis, next(iter(op.node.outputs), None), op.node.inputs[0])
     size = op.scope.divide(shape[axis], devices, "split-size", axis=axis)
     return op.stated(Fact(result_dtype(op), with_size(shape, axis, size)))
 
 
-def _devices(op: Lowering, axis: int, part: Value | None, whole: Value | None) -> Dim:
+def _group_size(op: Lowering, axis: int, part: Value | None, whole: Value | None) -> Dim:
     """The size of a process group."""
     groups, channel = op.attr("replica_groups", None), op.attr("channel_handle", None)
     has_channel = isinstance(channel, dict) and channel.get("handle", 0) > 0

@@ -9,7 +9,7 @@ from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule
 from tracer.dialects.stablehlo.arguments import axes_of, integer
-from tracer.dialects.stablehlo.flooring import floored
+from tracer.dialects.stablehlo.floor_division import match_floor_division
 from tracer.dialects.stablehlo.table import dialect
 from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
 from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
@@ -18,13 +18,13 @@ from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 
-def _same(names: str) -> dict[str, str]:
+def _same_names(names: str) -> dict[str, str]:
     return {name: name for name in names.split()}
 
 
 UNARY = {
-    **_same("abs cbrt ceil floor imag log not popcnt real rsqrt sign sqrt tan tanh"),
-    **_same("acos acosh asin asinh atanh cosh erf sinh"),  # MHLO's own
+    **_same_names("abs cbrt ceil floor imag log not popcnt real rsqrt sign sqrt tan tanh"),
+    **_same_names("acos acosh asin asinh atanh cosh erf sinh"),  # MHLO's own
     "cosine": "cos",
     "count_leading_zeros": "count_leading_zeros",
     "exponential": "exp",
@@ -38,7 +38,7 @@ UNARY = {
     "sine": "sin",
 }
 BINARY = {
-    **_same("add and atan2 complex or shift_left shift_right_logical xor"),
+    **_same_names("add and atan2 complex or shift_left shift_right_logical xor"),
     "divide": "div",
     "maximum": "max",
     "minimum": "min",
@@ -49,14 +49,14 @@ BINARY = {
     "subtract": "sub",
 }
 CHLO_UNARY = {
-    **_same("acos acosh asin asinh atan atanh conj cosh erf erfc sinh square tan"),
-    **_same("_asin_acos_kernel bessel_i1e digamma lgamma"),
+    **_same_names("acos acosh asin asinh atan atanh conj cosh erf erfc sinh square tan"),
+    **_same_names("_asin_acos_kernel bessel_i1e digamma lgamma"),
     "erf_inv": "erfinv",
     "is_neg_inf": "isneginf",
     "is_pos_inf": "isposinf",
     "is_inf": "isinf",
 }
-CHLO_BINARY = {**_same("polygamma zeta"), "next_after": "nextafter"}
+CHLO_BINARY = {**_same_names("polygamma zeta"), "next_after": "nextafter"}
 COMPARISONS = {
     "EQ": "equal",
     "NE": "not_equal",
@@ -65,7 +65,7 @@ COMPARISONS = {
     "GT": "greater",
     "GE": "greater_equal",
 }
-_PARTS = {"complex64": "float32", "complex128": "float64"}
+_COMPLEX_PART_TYPES = {"complex64": "float32", "complex128": "float64"}
 
 
 def pointwise(op: Lowering, function: str, operands: Sequence[Ref], broadcasts: bool) -> Ref:
@@ -74,7 +74,7 @@ def pointwise(op: Lowering, function: str, operands: Sequence[Ref], broadcasts: 
     if function in ("and", "or", "xor", "not"):
         function = function if given == "bool" else f"bit_{function}"
     elif function in ("abs", "real", "imag"):
-        dtype = _PARTS.get(given)
+        dtype = _COMPLEX_PART_TYPES.get(given)
     elif function == "complex":
         dtype = "complex128" if given == "float64" else "complex64"
     elif function in ("isneginf", "isposinf"):
@@ -88,33 +88,33 @@ def pointwise(op: Lowering, function: str, operands: Sequence[Ref], broadcasts: 
     if result and result.quantization:
         dtype = result_dtype(op)
     if not broadcasts:
-        _same_rank(op, operands)
+        _check_same_rank(op, operands)
     return op.emit(Pointwise(function, (), dtype, broadcasts), *operands)
 
 
-def _same_rank(op: Lowering, operands: Sequence[Ref]) -> None:
-    """Pointwise lets a scalar meet any tensor, and StableHLO does not."""
+def _check_same_rank(op: Lowering, operands: Sequence[Ref]) -> None:
+    """Refuses a scalar beside a tensor, which Pointwise allows and StableHLO does not."""
     shapes = [ref.fact.shape for ref in operands]
     if () in shapes and any(shapes):
         op.scope.same_shape(next(filter(None, shapes)), ())
 
 
-def strict(function: str, count: int) -> Rule:
+def pointwise_rule(function: str, count: int) -> Rule:
     return lambda op: pointwise(op, function, op.inputs(count), False)
 
 
-def _broadcasting(function: str) -> Rule:
+def _broadcasting_rule(function: str) -> Rule:
     return lambda op: pointwise(op, function, _aligned(op), True)
 
 
 for _name, _function in UNARY.items():
-    dialect.op(_name)(strict(_function, 1))
+    dialect.op(_name)(pointwise_rule(_function, 1))
 for _name, _function in CHLO_UNARY.items():
-    dialect.op(f"chlo.{_name}")(strict(_function, 1))
+    dialect.op(f"chlo.{_name}")(pointwise_rule(_function, 1))
 for _name, _function in (BINARY | CHLO_BINARY).items():
-    dialect.op(_name if _name in BINARY else f"chlo.{_name}")(strict(_function, 2))
-    dialect.op(f"chlo.broadcast_{_name}")(_broadcasting(_function))
-dialect.op("mulhi", "chlo.mulhi")(strict("mulhi", 2))
+    dialect.op(_name if _name in BINARY else f"chlo.{_name}")(pointwise_rule(_function, 2))
+    dialect.op(f"chlo.broadcast_{_name}")(_broadcasting_rule(_function))
+dialect.op("mulhi", "chlo.mulhi")(pointwise_rule("mulhi", 2))
 dialect.pointwise(**{"chlo.broadcast_select": "where"})
 
 
@@ -139,7 +139,7 @@ def _comparison(op: Lowering) -> str:
 
 @dialect.op("compare")
 def compare(op: Lowering) -> Ref:
-    _same_rank(op, op.inputs(2))
+    _check_same_rank(op, op.inputs(2))
     return op.emit(Pointwise(_comparison(op), (), "bool", False), *op.inputs(2))
 
 
@@ -151,8 +151,8 @@ def broadcast_compare(op: Lowering) -> Ref:
 @dialect.op("select", "arith.select")
 def select(op: Lowering) -> Ref:
     condition, *choices = op.inputs(3)
-    _same_rank(op, [condition, *choices] if condition.fact.shape else choices)
-    if division := floored([condition, *choices]):
+    _check_same_rank(op, [condition, *choices] if condition.fact.shape else choices)
+    if division := match_floor_division([condition, *choices]):
         return op.emit(Pointwise(division[0]), *division[1:])
     return op.emit(Pointwise("where", broadcasts=False), condition, *choices)
 
@@ -160,7 +160,7 @@ def select(op: Lowering) -> Ref:
 @dialect.op("clamp")
 def clamp(op: Lowering) -> Ref:
     low, data, high = op.inputs(3)
-    _same_rank(op, [data, *[bound for bound in (low, high) if bound.fact.shape]])
+    _check_same_rank(op, [data, *[bound for bound in (low, high) if bound.fact.shape]])
     return op.emit(Pointwise("clip", broadcasts=False), data, low, high)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.stablehlo.arguments import extents, integer, integers
+from tracer.dialects.stablehlo.arguments import integer, integers, shape_operand
 from tracer.dialects.stablehlo.reductions import common_shape
 from tracer.dialects.stablehlo.regions import combiner, region, trace_on_scalars
 from tracer.dialects.stablehlo.table import dialect
@@ -19,7 +19,7 @@ from tracer.steps.record import Ref
 def gather(op: Lowering) -> Ref:
     data, indices = op.inputs(2)
     given = op.optional(2)
-    box = extents(op, given) if given else op.literal(integers(op, "slice_sizes"))
+    box = shape_operand(op, given) if given else op.literal(integers(op, "slice_sizes"))
     slabs = Slabs(
         integers(op, "offset_dims"),
         integers(op, "collapsed_slice_dims"),

@@ -1,4 +1,4 @@
-"""Ops that reshape, broadcast, join or pad, each with its twin that takes sizes as operands."""
+"""Ops that reshape, broadcast, join or pad, and their dynamic forms, whose sizes are operands."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import (
     axes_of,
     axis_of,
-    extents,
     integer,
     integers,
     result_shape,
     result_type,
+    shape_operand,
 )
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact, Shape
@@ -35,7 +35,7 @@ def reshape(op: Lowering) -> Ref:
 @dialect.op("dynamic_reshape", "tensor.reshape")
 def dynamic_reshape(op: Lowering) -> Ref:
     data, target = op.inputs(2)
-    return op.emit(Reshape(), data, extents(op, target))
+    return op.emit(Reshape(), data, shape_operand(op, target))
 
 
 @dialect.op("chlo.dynamic_reshape")
@@ -68,7 +68,7 @@ def broadcast(op: Lowering) -> Ref:
 @dialect.op("broadcast_in_dim")
 def broadcast_in_dim(op: Lowering) -> Ref:
     target = result_shape(op)
-    data = _placed(op, len(target))
+    data = _with_result_axes(op, len(target))
     shape = op.shape(data)
     if shape:  # a bounded size in the result is the operand's
         target = tuple([new if isinstance(new, int) else old for old, new in zip(shape, target)])
@@ -77,13 +77,13 @@ def broadcast_in_dim(op: Lowering) -> Ref:
 
 @dialect.op("dynamic_broadcast_in_dim")
 def dynamic_broadcast_in_dim(op: Lowering) -> Ref:
-    target = extents(op, op.input(1))
+    target = shape_operand(op, op.input(1))
     sizes = op.sizes(target)
-    data = _placed(op, len(sizes))
+    data = _with_result_axes(op, len(sizes))
     return data if op.shape(data) == sizes else op.emit(BroadcastTo(), data, target)
 
 
-def _placed(op: Lowering, rank: int) -> Ref:
+def _with_result_axes(op: Lowering, rank: int) -> Ref:
     """The operand with its axes where the result has them. A scalar stays one."""
     data, axes = op.input(0), axes_of(op, "broadcast_dimensions", rank)
     op.shape(data, len(axes))
@@ -95,15 +95,15 @@ def _placed(op: Lowering, rank: int) -> Ref:
 
 @dialect.op("iota")
 def iota(op: Lowering) -> Ref:
-    return _counted(op, result_shape(op))
+    return _iota_of_shape(op, result_shape(op))
 
 
 @dialect.op("dynamic_iota")
 def dynamic_iota(op: Lowering) -> Ref:
-    return _counted(op, op.sizes(extents(op, op.input(0))))
+    return _iota_of_shape(op, op.sizes(shape_operand(op, op.input(0))))
 
 
-def _counted(op: Lowering, shape: Shape) -> Ref:
+def _iota_of_shape(op: Lowering, shape: Shape) -> Ref:
     axis = axis_of(op, "iota_dimension", len(shape))
     bounds = [op.literal(bound) for bound in (0, shape[axis], 1)]
     line = op.emit(Range(result_dtype(op)), *bounds)

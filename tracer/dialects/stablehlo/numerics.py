@@ -6,7 +6,13 @@ from tracer.dialects.idioms.batch_norm import batch_statistics, normalized_by_ba
 from tracer.dialects.idioms.results import misfit, result_dtype
 from tracer.dialects.idioms.signals import transformed
 from tracer.dialects.lowering import Lowering
-from tracer.dialects.stablehlo.arguments import axis_of, extents, integer, integers, result_type
+from tracer.dialects.stablehlo.arguments import (
+    axis_of,
+    integer,
+    integers,
+    result_type,
+    shape_operand,
+)
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
 from tracer.meanings.reduce import BatchNorm
@@ -75,7 +81,7 @@ def fft(op: Lowering) -> list[Ref]:
 def rng(op: Lowering) -> list[Ref]:
     low, high, sizes = op.inputs(3)
     name = f"random_{str(op.attr('rng_distribution')).lower()}"
-    return op.shaped(name, "(); (); [...] -> ...", low, high, extents(op, sizes), random=True)
+    return op.shaped(name, "(); (); [...] -> ...", low, high, shape_operand(op, sizes), random=True)
 
 
 @dialect.op("rng_bit_generator")

@@ -31,7 +31,9 @@ from tracer.steps.record import Ref
 _REDUCTIONS = {"add": "sum", "mul": "prod", "min": "min", "max": "max", "and": "all", "or": "any"}
 
 
-def halves(op: Lowering, operands: Sequence[Ref]) -> tuple[Sequence[Ref], Sequence[Ref]]:
+def inputs_and_initials(
+    op: Lowering, operands: Sequence[Ref]
+) -> tuple[Sequence[Ref], Sequence[Ref]]:
     """The tensors to reduce, and the scalar that each starts from."""
     count, odd = divmod(len(operands), 2)
     if odd or not count:
@@ -48,14 +50,14 @@ def common_shape(op: Lowering, tensors: Sequence[Ref]) -> Shape:
     return shape
 
 
-def _function(body: Graph, initial: Ref) -> str | None:
+def _reducer_function(body: Graph, initial: Ref) -> str | None:
     function = combiner(body)
     is_bitwise = function in ("and", "or") and initial.fact.dtype != "bool"
     return function if function in _REDUCTIONS and not is_bitwise else None
 
 
-def _started(op: Lowering, function: str, result: Ref, initial: Ref) -> Ref:
-    """Folds the initial value in, unless it is the function's identity."""
+def _with_initial(op: Lowering, function: str, result: Ref, initial: Ref) -> Ref:
+    """Combines the result with the initial value, unless that is the function's identity."""
     dtype = initial.fact.dtype or ""
     low, high = integer_range(dtype) if dtype in INTEGERS else (-math.inf, math.inf)
     identity = {"add": 0, "mul": 1, "min": high, "max": low, "and": 1, "or": 0}[function]
@@ -71,20 +73,20 @@ def _opaque(op: Lowering, name: str, shape: Shape, dtypes: Sequence[str | None])
 
 @dialect.op("reduce")
 def reduce(op: Lowering) -> Sequence[Ref]:
-    tensors, initials = halves(op, op.inputs())
+    tensors, initials = inputs_and_initials(op, op.inputs())
     body, shape = region(op, "body"), common_shape(op, tensors)
     axes = axes_of(op, "dimensions", len(shape))
-    if function := _function(body, initials[0]):
+    if function := _reducer_function(body, initials[0]):
         reduced = op.emit(Reduce(_REDUCTIONS[function], axes, False, result_dtype(op)), tensors[0])
-        return [_started(op, function, reduced, initials[0])]
-    if len(tensors) == 2 and _counts_along(tensors[1], axes) and (extremum := arg_extremum(body)):
+        return [_with_initial(op, function, reduced, initials[0])]
+    if len(tensors) == 2 and _is_iota_along(tensors[1], axes) and (extremum := arg_extremum(body)):
         index = Reduce(f"arg{extremum}", axes, False, tensors[1].fact.dtype)
         return op.emit(Reduce(extremum, axes), tensors[0]), op.emit(index, tensors[0])
     kept = tuple([size for axis, size in enumerate(shape) if axis not in axes])
     return _opaque(op, "reduce", kept, trace_on_scalars(op, body, [*initials, *initials]))
 
 
-def _counts_along(indices: Ref, axes: list[int]) -> bool:
+def _is_iota_along(indices: Ref, axes: list[int]) -> bool:
     return (
         indices.visit is not None and [indices.visit.node.attributes.get("iota_dimension")] == axes
     )
@@ -109,12 +111,12 @@ def _window(op: Lowering, rank: int) -> Window:
 def pooled(
     op: Lowering, operands: Sequence[Ref], body: Graph, sizes: Sequence[Dim], window: Window
 ) -> Sequence[Ref]:
-    tensors, initials = halves(op, operands)
-    function = _function(body, initials[0])
+    tensors, initials = inputs_and_initials(op, operands)
+    function = _reducer_function(body, initials[0])
     on_flags = {"and": "min", "or": "max"}.get(function or "")
     pool = _pool(op, on_flags or _REDUCTIONS.get(function or "", ""), sizes, window)
     if function and result_dtype(op) in (None, tensors[0].fact.dtype):
-        return [_started(op, function, op.emit(pool, tensors[0]), initials[0])]
+        return [_with_initial(op, function, op.emit(pool, tensors[0]), initials[0])]
     shape = pool.infer(op.scope, Fact(None, common_shape(op, tensors))).shape or ()
     return _opaque(op, "reduce_window", shape, trace_on_scalars(op, body, [*initials, *initials]))
 
@@ -158,8 +160,8 @@ def sort(op: Lowering) -> list[Ref]:
     tensors = op.inputs()
     shape = common_shape(op, tensors)
     axis, body = op.scope.axis(integer(op, "dimension", -1), len(shape)), region(op, "comparator")
-    is_settled = op.attr("is_stable", False) or len(tensors) == 1
-    if is_settled and (order := sort_order(body)):
+    has_one_order = op.attr("is_stable", False) or len(tensors) == 1
+    if has_one_order and (order := sort_order(body)):
         meaning = TopK(axis, order[0], "int64", orders_bits=order[1])
         keys, places = op.emit_all(meaning, tensors[0], op.literal([shape[axis]]))
         return [keys, *[op.emit(GatherElements(axis), ref, places) for ref in tensors[1:]]]

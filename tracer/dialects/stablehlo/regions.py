@@ -17,7 +17,7 @@ _WINS = "or({0}(0,2),NE(0,0))"
 _ARG_EXTREMUM = f"select({_WINS},0,2) select(or({_WINS},and(EQ(0,2),LT(1,3))),1,3)"
 # JAX's sort key, in which both zeros are one value and so are all NaNs.
 _KEY = "select(NE({0},{0}),nan,select(EQ({0},0.0),0.0,{0}))"
-# For each comparator of the first operand: whether it descends, and whether it orders the bits.
+# The comparators that look only at the first operand, with the answers of `sort_order`.
 _ORDERS = {
     "LT(0,1)": (False, False),
     "GT(0,1)": (True, False),
@@ -56,6 +56,7 @@ def arg_extremum(body: Graph) -> str | None:
 
 
 def sort_order(body: Graph) -> tuple[bool, bool] | None:
+    """For a known comparator: whether it descends, and whether it orders floats by their bits."""
     return _ORDERS.get(_formula(body))
 
 

@@ -8,7 +8,7 @@ from tracer.dialects.idioms.results import result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import integers
 from tracer.dialects.stablehlo.assertions import require
-from tracer.dialects.stablehlo.elementwise import COMPARISONS, convert, strict
+from tracer.dialects.stablehlo.elementwise import COMPARISONS, convert, pointwise_rule
 from tracer.dialects.stablehlo.movement import size_along
 from tracer.dialects.stablehlo.regions import region
 from tracer.dialects.stablehlo.table import dialect
@@ -54,15 +54,15 @@ _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge
 
 for _count, _table in ((1, _UNARY), (2, _BINARY)):
     for _function, _names in _table.items():
-        dialect.op(*_names.split())(strict(_function, _count))
+        dialect.op(*_names.split())(pointwise_rule(_function, _count))
 _CASTS = ("index_cast", "extsi", "extf", "trunci", "truncf", "sitofp", "fptosi")
 dialect.op(*[f"arith.{name}" for name in _CASTS])(convert)
 dialect.op("shape.index_to_size", "shape.size_to_index", "shape.value_as_shape")(convert)
 dialect.op("shape.to_extent_tensor", "shape.from_extent_tensor")(convert)
 
 
-def _is_natural(op: Lowering) -> bool:
-    """Whether no element is negative, so that an unsigned op equals its signed twin."""
+def _is_never_negative(op: Lowering) -> bool:
+    """Whether no element is negative, so that an unsigned op equals the signed one."""
     facts = [op.fact(ref) for ref in op.inputs()]
     elements = [one for fact in facts for one in fact.contents or (None,)]
     return all(isinstance(one, int | dims.Expr) and dims.least(one) >= 0 for one in elements)
@@ -71,13 +71,13 @@ def _is_natural(op: Lowering) -> bool:
 @dialect.op(*[f"arith.{name}" for name in _UNSIGNED])
 def unsigned(op: Lowering) -> Ref:
     name = op.node.op.removeprefix("arith.")
-    function = _UNSIGNED[name] if _is_natural(op) else name
+    function = _UNSIGNED[name] if _is_never_negative(op) else name
     return op.emit(Pointwise(function, broadcasts=False), *op.inputs(2))
 
 
 @dialect.op("arith.extui", "arith.index_castui", "arith.uitofp", "arith.fptoui")
 def unsigned_cast(op: Lowering) -> Ref:
-    if _is_natural(op):
+    if _is_never_negative(op):
         return convert(op)
     return op.emit(Pointwise("unsigned_cast", (), result_dtype(op)), op.input(0))
 
@@ -85,7 +85,7 @@ def unsigned_cast(op: Lowering) -> Ref:
 @dialect.op("arith.ceildivsi", "arith.ceildivui")
 def ceiling_division(op: Lowering) -> Ref:
     top, bottom = op.inputs(2)
-    if op.node.op.endswith("ui") and not _is_natural(op):
+    if op.node.op.endswith("ui") and not _is_never_negative(op):
         return op.emit(Pointwise("ceildivui", broadcasts=False), top, bottom)
     negated = op.emit(Pointwise("neg"), top)
     return op.emit(Pointwise("neg"), op.emit(Pointwise("floordiv"), negated, bottom))
@@ -96,7 +96,7 @@ def comparison(op: Lowering) -> Ref:
     given = op.attr("predicate")
     is_numbered = op.node.op == "arith.cmpi" and given in range(len(_PREDICATES))
     predicate = _PREDICATES[given] if is_numbered else str(given)
-    is_plain = predicate[:1] != "u" or _is_natural(op)
+    is_plain = predicate[:1] != "u" or _is_never_negative(op)
     function = COMPARISONS.get(predicate[-2:].upper()) if is_plain else None
     return op.emit(Pointwise(function or f"compare_{predicate}", (), "bool", False), *op.inputs(2))
 

@@ -1,4 +1,4 @@
-"""Ops that read or write one box of a tensor."""
+"""Ops that read or write a slice of a tensor."""
 
 from __future__ import annotations
 

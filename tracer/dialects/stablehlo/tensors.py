@@ -78,15 +78,16 @@ def reinterpreted(op: Lowering) -> list[Ref]:
     return op.shaped("bitcast", "... -> ...", dtypes=[result_dtype(op)])
 
 
-def _given(op: Lowering, start: int) -> Iterator[Dim]:
+def _size_operands(op: Lowering, start: int) -> Iterator[Dim]:
     """The sizes that the operands from `start` on hold; there must be as many as are asked for."""
     while True:
         yield op.sizes(op.input(start), 1)[0]
         start += 1
 
 
-def _completed(op: Lowering, start: int) -> Shape:
-    given = _given(op, start)
+def _result_sizes(op: Lowering, start: int) -> Shape:
+    """The result's shape, whose dynamic sizes are the operands from `start` on."""
+    given = _size_operands(op, start)
     return tuple(
         [n if isinstance(n, int) else op.scope.count(next(given)) for n in result_shape(op)]
     )
@@ -94,12 +95,12 @@ def _completed(op: Lowering, start: int) -> Shape:
 
 @dialect.op("tensor.empty")
 def empty(op: Lowering) -> list[Ref]:
-    return op.stated(Fact(result_dtype(op), _completed(op, 0)))
+    return op.stated(Fact(result_dtype(op), _result_sizes(op, 0)))
 
 
 @dialect.op("tensor.splat")
 def splat(op: Lowering) -> Ref:
-    return op.emit(Fill(), op.literal(_completed(op, 1)), op.input(0))
+    return op.emit(Fill(), op.literal(_result_sizes(op, 1)), op.input(0))
 
 
 @dialect.op("tensor.concat")
@@ -120,7 +121,7 @@ def expand_shape(op: Lowering) -> Ref:
     op.ignore("static_output_shape")
     data, groups = op.input(0), op.attr("reassociation")
     if len(op.operands) > 1:
-        return reshaped(op, data, _completed(op, 1))
+        return reshaped(op, data, _result_sizes(op, 1))
     target = list(result_shape(op))
     for size, group in zip(op.shape(data), groups):  # the older form: one dynamic size a group
         checked_axes(op, group, len(target))
@@ -133,7 +134,7 @@ def expand_shape(op: Lowering) -> Ref:
 
 @dialect.op("tensor.extract_slice")
 def extract_slice(op: Lowering) -> Ref:
-    given = _given(op, 1)
+    given = _size_operands(op, 1)
     starts, sizes, strides = (
         [next(given) if entry in _DYNAMIC else entry for entry in op.attr(f"static_{name}")]
         for name in ("offsets", "sizes", "strides")

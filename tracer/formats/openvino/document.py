@@ -1,4 +1,4 @@
-"""The XML of an IR file, and the spelling of the numbers, types and shapes in it."""
+"""Parses the XML of an IR file, and the numbers, types and shapes in it."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def integers(elements: list[Element], name: str) -> list[int]:
 
 
 def dtype(text: str | None) -> str | None:
-    """None for "dynamic", "UNSPECIFIED" and "MIXED"."""
+    """Our name for an element type. None for "dynamic", "UNSPECIFIED" and "MIXED"."""
     return _DTYPES.get((text or "").strip().lower())
 
 
@@ -150,7 +150,7 @@ def tensor_names(text: str | None) -> tuple[str, ...]:
 
 
 def attribute(name: str, text: str) -> Any:
-    """The file has no types, so a list of one number reads as that number."""
+    """An attribute's value. The file states no types, so a list of one number is that number."""
     if name in _TEXT_ATTRIBUTES:
         return text
     if name == "variable_shape":

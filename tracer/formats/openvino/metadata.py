@@ -1,4 +1,4 @@
-"""What <rt_info> says of a layer's past, of the file, and of images and classes."""
+"""Reads <rt_info>: each layer's source ops, the file's producer, preprocessing and labels."""
 
 from __future__ import annotations
 
@@ -37,14 +37,14 @@ def origin_of(name: str, fused: str) -> Origin | Callable[[], Origin]:
 
 
 def _origin(name: str, fused: str) -> Origin:
-    """The names are sorted, so the first says no more than the others. The layer's own does."""
+    """The file sorts the fused names by alphabet. The layer's own says most, so it is put first."""
     names = dict.fromkeys(filter(None, map(str.strip, fused.split(","))))
     ordered = sorted(names, key=lambda one: one != name)
     return Origin(modules_in_name(name), names=tuple(ordered))
 
 
 def about(net: Element) -> About:
-    """Nested keys are joined by dots. <meta_data> is what <rt_info> was called before 2022.3."""
+    """The file's metadata, with dots in nested keys. Before 2022.3, <rt_info> was <meta_data>."""
     stated = {}
     holders = [*net.findall("meta_data"), *net.findall("rt_info")]
     pending = [("", one) for holder in holders for one in holder][::-1]
@@ -65,7 +65,7 @@ def _key(element: Element) -> str:
 
 
 def usage(graph: Graph, info: Element | None) -> dict[Value, Usage]:
-    """From <model_info>, which OpenVINO's Model API applies."""
+    """How inputs are fed and outputs read, from the <model_info> of OpenVINO's Model API."""
     stated = {_key(one): one.get("value", "") for one in ([] if info is None else info)}
     fed, read = _numbers(stated, _NUMBERS), _numbers(stated, _THRESHOLDS)
     if text := stated.get("reverse_input_channels"):

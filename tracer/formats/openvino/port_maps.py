@@ -1,4 +1,4 @@
-"""How the operands and results of a Loop, TensorIterator or If meet those of its body.
+"""Reads the port maps that connect a Loop, TensorIterator or If to its body's inputs and outputs.
 
 Layer and port ids become positions. An entry's `outer` is a position among the layer's operands
 or results (None for a loop's counter and condition), and `inner` one among the body's.

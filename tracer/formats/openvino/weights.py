@@ -1,4 +1,4 @@
-"""The .bin beside an IR file. It is used whole or not at all."""
+"""The constants in the .bin beside an IR file. If that file is too short, none is read."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def blobs(layer: Element) -> list[Element]:
 
 
 def _strings(data: memoryview, count: int) -> list[bytes]:
-    """A count and count + 1 offsets, all int32, come before the characters."""
+    """Unpacks strings. A count and count + 1 offsets, all int32, come before the characters."""
     header = 4 * (count + 2)
     if len(data) < header:
         raise InputError(f"{len(data):,} bytes are too few for {count:,} strings")

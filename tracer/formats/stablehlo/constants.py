@@ -1,4 +1,4 @@
-"""Gives constants their values, be they an op's result, a global or an attribute."""
+"""Reads constants: the results of constant ops, loads of globals, and tensors in attributes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class ConstantReader:
         self._addresses: dict[Value, str] = {}  # the global that each pointer points at
 
     def bind(self, operation: Operation, rule: str, inputs: list[Value], result: Value) -> bool:
-        """Gives `result` its value, and is true, if the op is a constant or loads one."""
+        """If the op is a constant or loads one, gives `result` its value and returns True."""
         if rule not in _CONSTANTS and not rule.startswith(("util.global", "ml_program")):
             return False
         attributes = operation.attributes

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
 from tracer.formats.locations import Locations
-from tracer.formats.stablehlo import spelling, values
+from tracer.formats.stablehlo import generic_form, values
 from tracer.formats.stablehlo.blocks import BlockOrder
 from tracer.formats.stablehlo.constants import ConstantReader
 from tracer.formats.stablehlo.symbols import Symbols, type_text
@@ -20,7 +20,7 @@ from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import parsed_location
 from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 
-Names: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
+ValuesByName: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
 
 class _Template(NamedTuple):
@@ -32,6 +32,8 @@ class _Template(NamedTuple):
 
 
 class FunctionReader:
+    """Turns the functions of one module into graphs."""
+
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
         self.dialects: set[str] = set()
@@ -40,7 +42,7 @@ class FunctionReader:
         aliases: Mapping[Any, str] = symbols.module.locations
         self._locations = Locations(lambda key: parsed_location(aliases.get(key) or str(key)))
         self._templates: dict[Operation | None, _Template] = {}
-        self._early: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
+        self._undefined: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
         self.faults = Faults()
         self._constants = ConstantReader(symbols, self.faults)
@@ -53,17 +55,16 @@ class FunctionReader:
             graph = self._graph(name, function.regions[0], ChainMap(), results)
         except RecursionError:
             raise InputError(f"the regions of @{name} are nested too deeply") from None
-        if self._early:
-            value, user = next(iter(self._early.values()))
+        if self._undefined:
+            value, user = next(iter(self._undefined.values()))
             raise self._fault(user, f"uses {value.id}, which nothing before it defines")
-        function = self.symbols.functions[name]
-        if isinstance(stated := function.attributes.get("function_type"), Signature):
-            self._check_shapes(function, stated.inputs, graph.inputs)
-            self._check_shapes(function, stated.results, graph.outputs)
+        if isinstance(signature, Signature):
+            self._check_shapes(function, signature.inputs, graph.inputs)
+            self._check_shapes(function, signature.results, graph.outputs)
         return graph
 
     def _graph(
-        self, name: str, blocks: list[MlirBlock], names: Names, results: Sequence[Type] = ()
+        self, name: str, blocks: list[MlirBlock], names: ValuesByName, results: Sequence[Type] = ()
     ) -> Graph:
         inputs = self._arguments(blocks[0], names)
         flow = BlockOrder(blocks)
@@ -79,7 +80,7 @@ class FunctionReader:
                 elif operation.name.endswith(("return", "yield")):
                     returns.append(self._operands(operation, operation.operands, names))
                     self._check_shapes(operation, operation.types, returns[-1])
-                    stated = _misstated(returns[-1], results) | _misstated(
+                    stated = _mismatched_types(returns[-1], results) | _mismatched_types(
                         returns[-1], operation.types
                     )
                     if stated:  # only then is there an op, for the finding to be about
@@ -94,7 +95,7 @@ class FunctionReader:
             return Graph(name, inputs, outputs, nodes)
         return Graph(name, inputs, returns[0] if returns else [], nodes)
 
-    def _block_entry(self, block: MlirBlock, flow: BlockOrder, names: Names) -> Node:
+    def _block_entry(self, block: MlirBlock, flow: BlockOrder, names: ValuesByName) -> Node:
         """A node that makes a block's arguments from what each earlier branch passes it."""
         edges, looped = flow.into(block)
         inputs = [v for branch, passed in edges for v in self._operands(branch, passed, names)]
@@ -102,7 +103,7 @@ class FunctionReader:
         attributes = {"looped": looped}
         return Node(block.label, "stablehlo", "block", inputs, outputs, attributes)
 
-    def _arguments(self, block: MlirBlock, names: Names) -> list[Value]:
+    def _arguments(self, block: MlirBlock, names: ValuesByName) -> list[Value]:
         arguments = [self._value(name, kind) for name, kind in block.arguments]
         names.update((value.id, value) for value in arguments)
         return arguments
@@ -118,13 +119,15 @@ class FunctionReader:
             declared = self._declared[kind] = values.declared(kind)
         return declared
 
-    def _operands(self, operation: Operation, operands: list[str], names: Names) -> list[Value]:
+    def _operands(
+        self, operation: Operation, operands: list[str], names: ValuesByName
+    ) -> list[Value]:
         found, own = [], names.maps[0]
         for name in operands:
             value = own.get(name) or names.get(name)  # a plain dict is the quicker
             value = value or names.get(name.removesuffix("#0")) or names.get(name + "#0")
             if value is None:
-                value, _ = self._early.setdefault(name, (Value(name), operation))
+                value, _ = self._undefined.setdefault(name, (Value(name), operation))
             found.append(value)
         return found
 
@@ -132,17 +135,17 @@ class FunctionReader:
         line = self.symbols.module.span.line_at(operation.position)
         return InputError(f"line {line}: {operation.name} {problem}")
 
-    def _node(self, operation: Operation, names: Names) -> Node:
+    def _node(self, operation: Operation, names: ValuesByName) -> Node:
         spelled = operation.name
         rule = self._rules.get(spelled)
         if rule is None:
-            rule = self._rules[spelled] = spelling.rule_name(spelled)
+            rule = self._rules[spelled] = generic_form.rule_name(spelled)
             self.dialects.add(spelled.partition(".")[0])
         inputs = operands = self._operands(operation, operation.operands, names)
-        attributes = spelling.attributes_of(operation, rule)
+        attributes = generic_form.attributes_of(operation, rule)
         outputs = self._results(operation, rule)
-        if self._early:
-            outputs = [self._as_used(value) for value in outputs]
+        if self._undefined:
+            outputs = [self._resolved(value) for value in outputs]
         try:
             if outputs and self._constants.bind(operation, rule, inputs, outputs[0]):
                 inputs, attributes = [], {}
@@ -151,11 +154,11 @@ class FunctionReader:
             raise self._fault(operation, f"cannot be read: {error}") from error
         if rule == "reduce" and operation.result_types is not None and "init" in operation.words:
             inputs = inputs[::2] + inputs[1::2]  # written in pairs: (%x init: %zero)
-            self._spell_out_reducer(operation, inputs)
+            self._add_reducer_region(operation, inputs)
         stated: Sequence[Type] = ()
         if "." not in rule or rule == "func.call":
             stated = _operand_types(operation, rule, len(inputs))
-            attributes.update(_misstated(inputs, stated))
+            attributes.update(_mismatched_types(inputs, stated))
         if operation.regions:
             attributes.update(self._regions(operation, rule, names))
         for value in outputs:
@@ -166,9 +169,9 @@ class FunctionReader:
         name = operation.results[0][0] if operation.results else str(target)
         node = Node(name, "stablehlo", spelled, inputs, outputs, attributes)
         node.rule = None if rule == spelled else rule
-        if rule == "custom_call" and str(target) in spelling.ANNOTATIONS:
+        if rule == "custom_call" and str(target) in generic_form.ANNOTATIONS:
             node.rule = "annotation"
-        elif rule == "custom_call" and not str(target).startswith(spelling.BUILT_IN_TARGETS):
+        elif rule == "custom_call" and not str(target).startswith(generic_form.BUILT_IN_TARGETS):
             node.extension = "custom"
         node.stated_origin = self._origin(operation.location)
         is_sound = self._check_shapes(operation, stated, inputs, node)
@@ -191,7 +194,7 @@ class FunctionReader:
             if (value := own.get(operand)) is None or value.declared is not declared:
                 return None
             inputs.append(value)
-        if self._early or name in own:
+        if self._undefined or name in own:
             return None
         result = Value(name, like_result.declared, None, None, (), like_result.quantization)
         if like_result.constant:
@@ -238,11 +241,11 @@ class FunctionReader:
                 is_sound = False
         return is_sound
 
-    def _as_used(self, value: Value) -> Value:
-        """The value that earlier ops already read, so that the engine can show the cycle."""
-        early, _ = self._early.pop(value.id, (value, None))
-        early.declared, early.quantization = value.declared, value.quantization
-        return early
+    def _resolved(self, value: Value) -> Value:
+        """The Value that earlier ops read by this name, if any, so that the engine sees a cycle."""
+        used, _ = self._undefined.pop(value.id, (value, None))
+        used.declared, used.quantization = value.declared, value.quantization
+        return used
 
     def _results(self, operation: Operation, rule: str) -> list[Value]:
         total = sum(count for _, count in operation.results)
@@ -257,14 +260,14 @@ class FunctionReader:
         if not ids:  # MLIR lets results go unnamed
             unnamed = operation.result_types or []
             return [self._value(f"{operation.name}#{n}", kind) for n, kind in enumerate(unnamed)]
-        types = spelling.result_types(operation, rule, len(ids))
+        types = generic_form.result_types(operation, rule, len(ids))
         if len(types) == len(ids):
             return [self._value(name, kind) for name, kind in zip(ids, types)]
         if operation.result_types is not None and "." not in rule:
             raise self._fault(operation, f"has {len(ids)} results and {len(types)} result types")
         return [Value(name) for name in ids]
 
-    def _spell_out_reducer(self, operation: Operation, inputs: list[Value]) -> None:
+    def _add_reducer_region(self, operation: Operation, inputs: list[Value]) -> None:
         """Gives a short `reduce` the region of the generic form."""
         if operation.regions:
             entry = operation.regions[0][0]
@@ -278,8 +281,8 @@ class FunctionReader:
             ]
             operation.regions = [[MlirBlock("", [("%lhs", scalar), ("%rhs", scalar)], body)]]
 
-    def _regions(self, operation: Operation, rule: str, names: Names) -> dict[str, Any]:
-        keys = spelling.region_names(rule, len(operation.regions))
+    def _regions(self, operation: Operation, rule: str, names: ValuesByName) -> dict[str, Any]:
+        keys = generic_form.region_names(rule, len(operation.regions))
         graphs = []
         for index, blocks in enumerate(operation.regions):
             if operation.bindings and not blocks[0].arguments:
@@ -292,15 +295,15 @@ class FunctionReader:
 
 
 def _operand_types(operation: Operation, rule: str, count: int) -> Sequence[Type]:
-    """A short form states one type for all the operands that are left, as in `select`."""
+    """The operands' stated types. In a short form, the last stands for all that are left."""
     types = operation.types
     if operation.result_types is not None:
         return types
     return [] if rule in ("complex", "tuple") else types + types[-1:] * (count - len(types))
 
 
-def _misstated(operands: Sequence[Value], types: Sequence[Type]) -> dict[str, Any]:
-    """An attribute with the element types that an op gives its operands, if they have others."""
+def _mismatched_types(operands: Sequence[Value], types: Sequence[Type]) -> dict[str, Any]:
+    """If an op states other element types than its operands have, an attribute that lists them."""
     stated = {}
     for place, (value, kind) in enumerate(zip(operands, types)):
         if value.declared and value.declared.dtype != (dtype := values.dtype_of(kind.element)):

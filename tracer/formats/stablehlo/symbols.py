@@ -40,7 +40,7 @@ class Symbols:
             self.constants[str(name)] = value
 
     def lacks(self, function: str) -> bool:
-        """A log may show some functions without their module, and so without the others."""
+        """Whether a function is surely missing. A log may show functions without their module."""
         return is_module(self.module.operations[0]) and function not in self._declared
 
     def entry(self, wanted: str | None) -> tuple[str, list[Notice]]:
@@ -64,6 +64,7 @@ class Symbols:
         return first, [Notice("several-signatures", "note", message)]
 
     def _mentioned(self) -> Iterator[str]:
+        """Every name in the functions' ops, which includes each function that is called."""
         pending = [child for function in self.functions.values() for child in _children(function)]
         while pending:
             operation = pending.pop()

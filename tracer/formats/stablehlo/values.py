@@ -97,7 +97,7 @@ def constant(dense: Dense, resources: Mapping[str, TextSpan]) -> Constant:
 def length_fault(
     dense: Dense, made: Constant, resources: Mapping[str, TextSpan]
 ) -> tuple[int, int, str] | None:
-    """What a constant holds and what it should, if that is neither one element nor all of them."""
+    """For a constant of the wrong length: what it holds, what it should hold, and the unit."""
     body, bits = dense.body, bit_width(made.dtype) or 0
     if isinstance(made.payload, Absent) or not bits:
         return None
@@ -113,7 +113,7 @@ def length_fault(
 
 
 def _hexadecimal_length(dense: Dense, resources: Mapping[str, TextSpan]) -> int | None:
-    """In bytes; None for a list."""
+    """How many bytes a constant in hexadecimal holds. None if it is written as a list."""
     body = dense.body
     if dense.kind == "dense_resource":
         blob = resources[body.read().strip().strip('"')]

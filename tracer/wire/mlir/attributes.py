@@ -1,7 +1,7 @@
 """Parses attributes into plain Python.
 
-An enum is its word, a struct a dict, a symbol its name, `a:b:c` and `[..] x [..]` a tuple, and an
-attribute in a syntax of its dialect's own is its text.
+An enum becomes its word, a struct a dict, and a symbol its name. `a:b:c` and `[..] x [..]` become
+tuples. An attribute in any other syntax of its dialect stays text.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _HASH = token(r"(#[\w$.\-]+)")
 _DENSE = re.compile(r"(dense|dense_resource|sparse|opaque)\s*<")
 _ARRAY = token(r"array\s*<\s*(\w+)\s*:?([^>]*)>")
 _ENUM = token(r'(?:\w+\s+|\w+\s*<\s*(?=\w+\s*>\s*>))?"?(\w+)"?(?:\s*>(?=\s*>))?\s*>')
-_LINK = token(r"(?:x|->)\s*(?=\[)")
+_LIST_LINK = token(r"(?:x|->)\s*(?=\[)")
 _RAW = token(r"raw\b")
 _CONSTANTS = {"true": True, "false": False, "unit": True, "?": None}
 
@@ -62,7 +62,7 @@ def parse_attribute(scanner: Scanner, operands: list[str] | None = None) -> Any:
     """An attribute. Values named inside a list are added to `operands`, and read as None."""
     first = scanner.peek()
     if first == "[":
-        return _lists(scanner, operands)
+        return _list_chain(scanner, operands)
     if found := scanner.match(_NUMBER):
         literal = found[1]
         whole = "x" in literal or literal.lstrip("+-").isdecimal()
@@ -79,10 +79,10 @@ def parse_attribute(scanner: Scanner, operands: list[str] | None = None) -> Any:
         if scanner.peek() == "<":
             return _dialect_body(scanner)
         return scanner.aliases.get(found[1], found[1])
-    return _worded(scanner)
+    return _keyword_attribute(scanner)
 
 
-def _worded(scanner: Scanner) -> Any:
+def _keyword_attribute(scanner: Scanner) -> Any:
     if found := _DENSE.match(scanner.text, scanner.position):
         return _dense(scanner, found[1], found.end())
     if found := scanner.match(_ARRAY):
@@ -98,9 +98,9 @@ def _worded(scanner: Scanner) -> Any:
     return _CONSTANTS.get(word, word)
 
 
-def _lists(scanner: Scanner, operands: list[str] | None) -> Any:
+def _list_chain(scanner: Scanner, operands: list[str] | None) -> Any:
     chain = [_list(scanner, operands)]
-    while scanner.match(_LINK):
+    while scanner.match(_LIST_LINK):
         chain.append(_list(scanner, operands))
     return chain[0] if len(chain) == 1 else tuple(chain)
 

@@ -46,7 +46,7 @@ def without_weights(data: bytes | mmap.mmap) -> tuple[str, list[TextSpan]]:
 
 
 def _end(data: bytes | mmap.mmap, pages: Pages, start: int, closer: bytes) -> tuple[int, bool]:
-    """Where the weight ends, or else its line."""
+    """Where the weight ends, and True; or where a line break or a backslash cuts it, and False."""
     for position in range(start, len(data), WINDOW):
         end = data.find(closer, position, position + WINDOW)
         stop = position + WINDOW if end < 0 else end
@@ -60,7 +60,7 @@ def _end(data: bytes | mmap.mmap, pages: Pages, start: int, closer: bytes) -> tu
 
 
 def with_digests(text: str, weights: Sequence[TextSpan]) -> str:
-    """Makes the stand-ins of equal weights equal, so that two copies of a module are."""
+    """Replaces each stand-in by its weight's hash, so that copies of a module have equal texts."""
 
     def digest(found: re.Match[str]) -> str:
         weight = weights[int(found[1])] if int(found[1]) < len(weights) else None

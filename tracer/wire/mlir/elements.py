@@ -50,7 +50,7 @@ def _from_bits(bits: int, element: str) -> float:
 
 
 def decode_dense(body: str, element: str, count: int) -> bytes | list[Any]:
-    """Little-endian bytes, or a flat list; a list of one element stands for all."""
+    """The elements as little-endian bytes or a flat list. A list of one element is a splat."""
     body = body.strip()
     try:
         if body.startswith('"0x') and not element.startswith("!"):
@@ -71,10 +71,10 @@ def _literals(body: str, element: str) -> list[Any]:
         parts = [number(literal, element[8:-1]) for literal in literals]
         return [complex(*pair) for pair in zip(parts[::2], parts[1::2])]
     numbers = [number(literal, element) for literal in literals]
-    return numbers if is_float(element) or element == "i1" else _wrapped(numbers, element)
+    return numbers if is_float(element) or element == "i1" else _in_type_range(numbers, element)
 
 
-def _wrapped(numbers: list[int], element: str) -> list[int]:
+def _in_type_range(numbers: list[int], element: str) -> list[int]:
     """A signless integer may be written unsigned: 255 is an i8's -1."""
     half = 1 << min(max(width(element), 1), 64) - 1
     low = 0 if element.startswith("u") else -half
@@ -84,6 +84,7 @@ def _wrapped(numbers: list[int], element: str) -> list[int]:
 
 
 def decode_bytes(data: bytes, element: str, count: int) -> bytes | list[Any]:
+    """As `decode_dense`, for bytes in MLIR's own layout."""
     bits = width(element)
     if bits == 1 and len(data) != count:  # older versions of MLIR pack eight to a byte
         if data in (b"\0", b"\1", b"\xff") and count > 8:

@@ -41,12 +41,12 @@ _WIDER_THAN_A_TERMINAL = re.compile(r"\n.{400}")
 _WHOLE_ENDINGS = tuple(">){}│┃║╮╯")
 _MOST_DAMAGED = 100  # modules; the search starts again inside each one
 _LONGEST_TOKEN = 2000
-_SHORTEST_FUNCTION = 3  # lines; what opens fewer is no margin
-SHORTEST_FOLD = 20  # no box is narrower, so a shorter word that fills a line is whole
+_SHORTEST_FUNCTION = 3  # lines; text that begins fewer lines than this is no margin
+_SHORTEST_FOLD = 20  # no box is narrower, so a shorter word that fills a line is whole
 
 
 @dataclass(frozen=True, slots=True)
-class Damage:
+class DamagedModule:
     """A module that cannot be parsed."""
 
     line: int
@@ -54,7 +54,7 @@ class Damage:
     is_cut_short: bool
 
 
-def find_modules(data: bytes | mmap.mmap) -> tuple[list[MlirModule], list[Damage]]:
+def find_modules(data: bytes | mmap.mmap) -> tuple[list[MlirModule], list[DamagedModule]]:
     """The different modules, in order of appearance, and those that cannot be parsed."""
     text, weights = without_weights(data)
     if unwrapped := _unwrapped(text):
@@ -69,18 +69,18 @@ def find_modules(data: bytes | mmap.mmap) -> tuple[list[MlirModule], list[Damage
     except MlirError:
         pass
     modules, damage = _search(_cleaned(text), weights)
-    if (damage or not modules) and (bare := _without_own_margin(text)):
+    if (damage or not modules) and (bare := _without_unknown_margin(text)):
         found, left = _search(_cleaned(bare), weights)
         if len(found) > len(modules):
             modules, damage = found, left
     return _distinct(modules, weights), damage
 
 
-def _search(text: str, weights: Sequence[TextSpan]) -> tuple[list[MlirModule], list[Damage]]:
+def _search(text: str, weights: Sequence[TextSpan]) -> tuple[list[MlirModule], list[DamagedModule]]:
     # Where modules are written out, a function outside one is the remains of a damaged module.
     starts = _MODULE_START if _MODULE.search(text) else _FUNCTION_START
     modules: list[MlirModule] = []
-    damage: list[Damage] = []
+    damage: list[DamagedModule] = []
     position = counted = 0
     line = 1
     while len(damage) < _MOST_DAMAGED and (start := starts.search(text, position)):
@@ -93,7 +93,9 @@ def _search(text: str, weights: Sequence[TextSpan]) -> tuple[list[MlirModule], l
             if start[0][0] not in "#!" or _MODULE.search(read) or "func" in read:
                 line += text.count("\n", counted, stop)
                 counted = stop
-                damage.append(Damage(line, str(error), _is_at_a_cut(text, error.position)))
+                damage.append(
+                    DamagedModule(line, str(error), _is_at_end_of_text(text, error.position))
+                )
             # A module that is cut short may have run into the next one.
             scanner.position = start.end() if _MODULE.search(read, len(start[0])) else stop
             if error.position == len(text) and not _MODULE.search(read, len(start[0])):
@@ -102,7 +104,7 @@ def _search(text: str, weights: Sequence[TextSpan]) -> tuple[list[MlirModule], l
     return modules, damage
 
 
-def _is_at_a_cut(text: str, position: int) -> bool:
+def _is_at_end_of_text(text: str, position: int) -> bool:
     """Whether the text stops here, or within the line, and not at the end of a region."""
     rest = text[position:].rstrip()
     return len(rest) < _LONGEST_TOKEN and "\n" not in rest and not rest.endswith("}")
@@ -119,12 +121,12 @@ def _distinct(modules: list[MlirModule], weights: Sequence[TextSpan]) -> list[Ml
 
 
 def _cleaned(text: str) -> str:
-    """The text without colours, margins and boxes."""
-    return "".join(_pieces(_COLOUR.sub("", text)))
+    """The text without colour codes, the log's line prefixes (margins), and drawn boxes."""
+    return "".join(_cleaned_pieces(_COLOUR.sub("", text)))
 
 
-def _without_own_margin(text: str) -> str | None:
-    """For a margin of no known form: what stands before a function, with any numbers in it."""
+def _without_unknown_margin(text: str) -> str | None:
+    """Removes a margin of no known form: the text before `func.func`, whose numbers may vary."""
     text = _COLOUR.sub("", text)
     before = _BEFORE_FUNCTION.search(text)
     if before is None or not before[1].strip(_BORDER):
@@ -135,8 +137,8 @@ def _without_own_margin(text: str) -> str | None:
     return bare if lines >= _SHORTEST_FUNCTION else None
 
 
-def _pieces(text: str) -> Iterator[str]:
-    owed = 0
+def _cleaned_pieces(text: str) -> Iterator[str]:
+    line_breaks = 0
     for line in text.split("\n"):
         line = line.rstrip("\r")
         start = 0
@@ -146,12 +148,12 @@ def _pieces(text: str) -> Iterator[str]:
         if _ESCAPED.search(content):  # a module printed as a Python or JSON string
             content = _ESCAPE.sub(lambda found: found[1].replace("n", "\n"), content)
         yield "" if content.startswith("//") else content
-        owed += 1
+        line_breaks += 1
         # A box breaks lines between words, but folds a word that is wider than itself.
         filled = line.rstrip(_BORDER) + " │" == line[: len(line.rstrip(_BORDER)) + 2]
-        if not (filled and " " not in content and len(content) >= SHORTEST_FOLD):
-            yield "\n" * owed
-            owed = 0
+        if not (filled and " " not in content and len(content) >= _SHORTEST_FOLD):
+            yield "\n" * line_breaks
+            line_breaks = 0
 
 
 def _unwrapped(text: str) -> str | None:

@@ -24,7 +24,7 @@ _BLOB = re.compile(rf'(?<![\w$.\-\\])([\w$.\-]++|{STRING})\s*:\s*"0x')
 def parse_modules(scanner: Scanner) -> list[MlirModule]:
     """Parses until the text ends or stops looking like MLIR, and leaves the scanner there."""
     try:
-        return _TopLevel(scanner).parse()
+        return _TopLevelParser(scanner).parse()
     except RecursionError:
         raise MlirError("the text is nested too deeply", scanner.position) from None
     except MlirError:
@@ -37,7 +37,7 @@ def is_module(operation: Operation) -> bool:
     return operation.name in ("module", "builtin.module")
 
 
-class _TopLevel:
+class _TopLevelParser:
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.modules: list[MlirModule] = []

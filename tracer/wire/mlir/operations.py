@@ -1,8 +1,9 @@
 """Parses operations and regions.
 
-Each dialect invents its short forms, so one loose grammar reads them all: operands, `key = value`
-clauses, lone words, attributes, types and regions, in any order, until the next op begins. Line
-breaks hardly matter, since logs wrap lines anywhere.
+An op has a generic form, and a short (custom) form. Each dialect invents its short forms, so one
+loose grammar reads them all: operands, `key = value` clauses, lone words, attributes, types and
+regions, in any order, until the next op begins. Line breaks hardly matter, since logs wrap lines
+anywhere.
 """
 
 from __future__ import annotations
@@ -184,7 +185,7 @@ def _short_form(scanner: Scanner, operation: Operation) -> None:
         elif first == "(":
             arguments += _parenthesised(scanner, operation)
         else:
-            _phrase(scanner, operation)
+            _clause_or_word(scanner, operation)
             continued = operation.words[-1:] == ["applies"]
 
 
@@ -195,7 +196,7 @@ def _values(scanner: Scanner, operation: Operation) -> None:
         operation.operands += scanner.need(_OPERANDS, "a value")[1].replace(",", " ").split()
 
 
-def _phrase(scanner: Scanner, operation: Operation) -> None:
+def _clause_or_word(scanner: Scanner, operation: Operation) -> None:
     if found := scanner.match(ASSIGNED):
         operation.clauses[found[1]] = parse_attribute(scanner, operation.operands)
     elif scanner.peek() == "^":
@@ -222,7 +223,7 @@ def _parenthesised(scanner: Scanner, operation: Operation) -> list[tuple[str, Ty
         elif first == "(":
             _parenthesised(scanner, operation)
         else:
-            _phrase(scanner, operation)
+            _clause_or_word(scanner, operation)
     return []
 
 

@@ -56,14 +56,14 @@ class Scanner:
         self.position = space.end() if space else position
 
     def span(self, start: int, end: int) -> TextSpan:
-        """A stretch of the text, or the weight that it stands in for."""
+        """A part of the text, or the weight that it stands in for."""
         found = STAND_IN.fullmatch(self.text, start, end)
         if found and int(found[1]) < len(self._weights):
             return self._weights[int(found[1])]
         return TextSpan(self.text, start, end)
 
     def define(self, name: str, value: Any, start: int) -> None:
-        """Adds an alias whose text has just been read. Aliases of aliases can double forever."""
+        """Adds the alias that was just read. Its size is limited: each may name the last twice."""
         inner = _ALIAS_NAME.findall(self.text, start, self.position)
         expansion = sum(self._alias_sizes.get(one, 0) for one in inner)
         if expansion > _LARGEST_EXPANSION:

@@ -1,4 +1,4 @@
-"""What the parser makes of the text. Values are still names, and weights still characters."""
+"""The syntax tree of MLIR text. A value is only a name here, and a weight is not yet decoded."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ class LimitError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Quantized:
+    """The parameters of a `!quant.uniform` type."""
+
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int | None
@@ -39,13 +41,15 @@ class Type:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
+    """A function type."""
+
     inputs: list[Type]
     results: list[Type]
 
 
 @dataclass(frozen=True, slots=True)
 class TextSpan:
-    """A stretch of the text, which is not copied until it is needed."""
+    """A part of the text, which is not copied until it is needed."""
 
     text: str | bytes | mmap.mmap = field(repr=False)  # bytes for a weight, which stays in the file
     start: int
@@ -67,6 +71,8 @@ class TextSpan:
 
 @dataclass(frozen=True, slots=True)
 class Dense:
+    """An attribute that holds a tensor, such as `dense<[1, 2]> : tensor<2xi32>`."""
+
     kind: str  # "dense", "dense_resource", "sparse" or "opaque"
     body: TextSpan
     type: Type
@@ -81,7 +87,7 @@ class MlirBlock:
 
 @dataclass(slots=True, eq=False)
 class Operation:
-    """An op in either form. A short form's parts are sorted by their look, not their meaning."""
+    """An op in the generic or the short form. The parts of a short form are sorted by syntax."""
 
     name: str
     position: int

@@ -13,7 +13,7 @@ TYPE_START = re.compile(
     r"(?:[su]?i\d+|b?f\d+(?:E\w+)?|tf32|index|none)\b(?!\.)"
 )
 
-_LONGEST_WRAPPED = 10_000  # characters; each level of wrapping scans them again
+_LONGEST_INNER_TYPES = 10_000  # characters; each level of wrapping scans them again
 _PLAIN_TENSOR = token(r"(tensor<[\w?*]+(?:<\w+>)?>)")
 _SHAPED = token(r"(?:tensor|memref|vector)\s*<\s*((?:(?:\d{1,19}|[?*])\s*x\s*)*)")
 _NAME = token(r"(!?[A-Za-z_][\w$.]*)")
@@ -71,7 +71,7 @@ def _any_type(scanner: Scanner) -> Type:
         return Type(f"complex<{body.strip()}>")
     if name == "!quant.uniform":
         return _quantized(body, start)
-    return Type(name, None, members=_wrapped(body) if len(body) < _LONGEST_WRAPPED else ())
+    return Type(name, None, members=_inner_types(body) if len(body) < _LONGEST_INNER_TYPES else ())
 
 
 def _shaped(scanner: Scanner, start: int, dims: str) -> Type:
@@ -83,15 +83,15 @@ def _shaped(scanner: Scanner, start: int, dims: str) -> Type:
     if scanner.peek() != ",":
         raise scanner.error("'>'")
     scanner.position = scanner.text.index("<", start)
-    body = _ALIAS.sub(lambda name: _spelled(scanner, name[0]), scanner.bracketed())
+    body = _ALIAS.sub(lambda name: _alias_text(scanner, name[0]), scanner.bracketed())
     found = _BOUNDS.search(body)
     limits = [limit.strip() for limit in found[1].split(",")] if found else []
     bounds = tuple(int(limit) if limit.isdecimal() else None for limit in limits)
     return replace(element, shape=shape, bounds=bounds)
 
 
-def _spelled(scanner: Scanner, name: str) -> str:
-    """An encoding's alias, as text again."""
+def _alias_text(scanner: Scanner, name: str) -> str:
+    """What an alias in a tensor's encoding stands for, as text, if it states bounds."""
     value = scanner.aliases.get(name, name)
     value = value.get("bounds") if isinstance(value, dict) else value
     return f"bounds = {value}" if isinstance(value, list) else name
@@ -111,7 +111,7 @@ def _quantized(body: str, position: int) -> Type:
     return Type(storage, quantized=Quantized(scales, zero_points, int(axis) if axis else None))
 
 
-def _wrapped(body: str) -> tuple[Type, ...]:
+def _inner_types(body: str) -> tuple[Type, ...]:
     """The types inside a future or a pointer."""
     inner, members = Scanner(body), []
     try:

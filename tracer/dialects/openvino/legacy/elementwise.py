@@ -14,9 +14,9 @@ from tracer.dialects.openvino.attributes import (
     word,
 )
 from tracer.dialects.openvino.elementwise import BINARY
-from tracer.dialects.openvino.legacy.layer import layer, per_channel, ports
-from tracer.dialects.openvino.reductions import REDUCTIONS, by_length, reduced
-from tracer.dialects.openvino.results import alike
+from tracer.dialects.openvino.legacy.layer import layer, per_channel, port_inputs
+from tracer.dialects.openvino.reductions import REDUCTIONS, l2_normalized, reduced
+from tracer.dialects.openvino.results import shaped_like_input
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.movement import with_size
 from tracer.meanings.quantization import FakeQuantize
@@ -103,13 +103,13 @@ def normalize(op: Lowering) -> Ref:
     op.ignore("channel_shared")
     data = op.input(0)
     axes = range(1, op.rank(data)) if flag(op, "across_spatial") else [1]
-    return per_channel(op, "mul", by_length(op, data, axes, number(op, "eps", 0)), "weights", 1)
+    return per_channel(op, "mul", l2_normalized(op, data, axes, number(op, "eps", 0)), "weights", 1)
 
 
 @layer("BatchNormalization", "Bias", "LRN", "Norm", "PowerFile", "ScatterUpdate")
 def shaped_as_its_input(op: Lowering) -> Ref:
     name = op.node.op.lower()
-    return alike(op, "lrn" if name == "norm" else name)
+    return shaped_like_input(op, "lrn" if name == "norm" else name)
 
 
 @layer("Quantize")
@@ -129,7 +129,7 @@ def reduce(op: Lowering) -> Ref:
 
 @layer("ArgMax")
 def arg_max(op: Lowering) -> list[Ref]:
-    shape, best = op.shape(ports(op)[0]), integer(op, "top_k", 1)
+    shape, best = op.shape(port_inputs(op)[0]), integer(op, "top_k", 1)
     if "axis" in op.node.attributes:
         axis = op.scope.axis(integer(op, "axis"), len(shape))
         return opaque(op, "argmax", with_size(shape, axis, best))

@@ -1,4 +1,4 @@
-"""Legacy layers that reshape, cut, pad, repeat or pick. Most take attributes for operands."""
+"""Legacy layers that reshape, cut, pad, repeat or gather. Most take their sizes as attributes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracer.dialects.idioms.operands import is_open
 from tracer.dialects.idioms.results import as_declared, opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, integer, integers, number, word
-from tracer.dialects.openvino.legacy.layer import layer, ports, stored
+from tracer.dialects.openvino.legacy.layer import layer, port_inputs, size_from_port
 from tracer.dialects.openvino.movement import masked_slice, squeeze
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill, ShapeOf
@@ -21,7 +21,7 @@ from tracer.steps.record import Ref
 
 @layer("Reshape", "Flatten")
 def reshape(op: Lowering) -> Ref:
-    data, *given = ports(op)
+    data, *given = port_inputs(op)
     if given:
         op.ignore("dim")
         return op.emit(Reshape(zero_copies=True), data, given[0])
@@ -70,7 +70,7 @@ def split(op: Lowering) -> list[Ref]:
 
 @layer("Crop")
 def crop(op: Lowering) -> Ref:
-    data, *like = ports(op)
+    data, *like = port_inputs(op)
     shape = op.shape(data)
     axes = op.scope.axes(integers(op, "axis", None), len(shape))
     starts = integers(op, "offset") or integers(op, "crop_begin", [0] * len(axes))
@@ -162,5 +162,8 @@ def sparse_segments(op: Lowering) -> list[Ref]:
 @layer("SparseFillEmptyRows")
 def fill_empty_rows(op: Lowering) -> list[Ref]:
     dense = op.input(2)
-    rows, filled = stored(op) if is_open(op, dense) else op.sizes(dense, 2)[0], stored(op)
+    rows, filled = (
+        size_from_port(op) if is_open(op, dense) else op.sizes(dense, 2)[0],
+        size_from_port(op),
+    )
     return opaque(op, "sparse_fill_empty_rows", [filled, 2], [filled], [rows])

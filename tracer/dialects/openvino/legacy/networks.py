@@ -10,9 +10,15 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.results import opaque
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
-from tracer.dialects.openvino.detection import detections, priors_per_cell
-from tracer.dialects.openvino.legacy.layer import blob, layer, per_channel, ports, stored
-from tracer.dialects.openvino.windows import positions, window
+from tracer.dialects.openvino.detection import detection_rows, priors_per_cell
+from tracer.dialects.openvino.legacy.layer import (
+    blob,
+    layer,
+    per_channel,
+    port_inputs,
+    size_from_port,
+)
+from tracer.dialects.openvino.windows import output_sizes, read_window
 from tracer.dims import Dim
 from tracer.meanings import floats
 from tracer.meanings.contract import MatMul
@@ -26,19 +32,19 @@ from tracer.steps.record import Ref
 
 
 def _kernel_and_window(op: Lowering) -> tuple[list[int], Window]:
-    moves = window(op)
+    window = read_window(op)
     if kernel := integers(op, "kernel"):
-        moves.dilations = [max(dilation, 1) for dilation in moves.dilations]
-        return kernel, moves
+        window.dilations = [max(dilation, 1) for dilation in window.dilations]
+        return kernel, window
 
     def pair(name: str, default: int | None) -> list[int]:  # versions 2 and 3 name each axis
         return [integer(op, f"{name}-{axis}", default) for axis in "yx"]
 
-    moves.strides, moves.dilations = pair("stride", 1), pair("dilation", 1)
-    if not isinstance(moves.padding, str):
+    window.strides, window.dilations = pair("stride", 1), pair("dilation", 1)
+    if not isinstance(window.padding, str):
         top, left = pair("pad", 0)
-        moves.padding = [(top, integer(op, "pad-b", top)), (left, integer(op, "pad-r", left))]
-    return pair("kernel", None), moves
+        window.padding = [(top, integer(op, "pad-b", top)), (left, integer(op, "pad-r", left))]
+    return pair("kernel", None), window
 
 
 def _weights(op: Lowering, shape: Sequence[Dim]) -> Ref:
@@ -47,35 +53,35 @@ def _weights(op: Lowering, shape: Sequence[Dim]) -> Ref:
 
 @layer("Convolution", "Deconvolution")
 def convolution(op: Lowering) -> Ref:
-    (kernel, moves), data = _kernel_and_window(op), op.input(0)
+    (kernel, window), data = _kernel_and_window(op), op.input(0)
     outputs, groups = count(op, "output"), count(op, "group", 1)
     layout, taps = channels_first(len(kernel)), spatial_letters(len(kernel))
     if op.node.op == "Convolution":
         weights = _weights(op, [outputs, -1, *kernel])
-        result = op.emit(Conv(moves, layout, f"OI{taps}", groups), data, weights)
+        result = op.emit(Conv(window, layout, f"OI{taps}", groups), data, weights)
     else:
         weights = _weights(op, [-1, op.scope.divide(outputs, groups, what="group count"), *kernel])
-        result = op.emit(ConvTranspose(moves, layout, f"IO{taps}", groups), data, weights)
+        result = op.emit(ConvTranspose(window, layout, f"IO{taps}", groups), data, weights)
     return per_channel(op, "add", result, "biases", 2)
 
 
 @layer("BinaryConvolution", "DeformableConvolution")
 def other_convolution(op: Lowering) -> list[Ref]:
-    kernel, moves = _kernel_and_window(op)
+    kernel, window = _kernel_and_window(op)
     batch, _, *space = op.shape(op.input(0), len(kernel) + 2)
-    shape = [batch, count(op, "output"), *positions(op, moves, space, kernel)]
+    shape = [batch, count(op, "output"), *output_sizes(op, window, space, kernel)]
     return opaque(op, op.node.op.lower(), shape, cost="?")
 
 
 @layer("Pooling")
 def pooling(op: Lowering) -> Ref:
-    kernel, moves = _kernel_and_window(op)
+    kernel, window = _kernel_and_window(op)
     rounding = word(op, "rounding_type", word(op, "rounding-type", "ceil"))
-    if rounding != "floor" and not isinstance(moves.padding, str):
-        moves.rounding = "ceil_inside"
+    if rounding != "floor" and not isinstance(window.padding, str):
+        window.rounding = "ceil_inside"
     function = "max" if word(op, "pool-method", "max") == "max" else "mean"
     counts_pads = not flag(op, "exclude-pad") and function == "mean"
-    meaning = Pool(function, kernel, moves, channels_first(len(kernel)), counts_pads)
+    meaning = Pool(function, kernel, window, channels_first(len(kernel)), counts_pads)
     return op.emit(meaning, op.input(0))
 
 
@@ -102,7 +108,7 @@ def gemm(op: Lowering) -> Ref:
     return result
 
 
-def _resized(op: Lowering, factor: float) -> Ref:
+def _target_sizes(op: Lowering, factor: float) -> Ref:
     """The spatial sizes that a layer states, or else those that its factor gives."""
     space = op.shape(op.input(0))[2:]
     given = [integer(op, name, 0) for name in ("depth", "height", "width")[-len(space) :]]
@@ -111,32 +117,32 @@ def _resized(op: Lowering, factor: float) -> Ref:
         size or (floats.scaled(op.scope, old, scale) if factor > 0 else None)
         for size, old in zip(given, space)
     ]
-    return op.literal([stored(op) if size is None else size for size in sizes])
+    return op.literal([size_from_port(op) if size is None else size for size in sizes])
 
 
 @layer("Interp")
 def interp(op: Lowering) -> Ref:
-    data, *like = ports(op)
+    data, *like = port_inputs(op)
     zooms = {number(op, "zoom_factor", 0), number(op, "shrink_factor", 0)} - {0, 1}
     is_padded = integer(op, "pad_beg", 0) or integer(op, "pad_end", 0)
     factor = number(op, "factor", 0)
     if like and op.rank(like[0]) == 4:
         sizes = op.literal(op.shape(like[0])[2:])
     else:
-        sizes = _resized(op, 0 if zooms or is_padded or like or factor == 1 else factor)
+        sizes = _target_sizes(op, 0 if zooms or is_padded or like or factor == 1 else factor)
     coordinates = "align_corners" if flag(op, "align_corners", True) else "asymmetric"
     return op.emit(Resize([2, 3], "linear", coordinates, data="NCHW"), data, sizes)
 
 
 @layer("Resample", "Upsampling")
 def resample(op: Lowering) -> Ref:
-    data, *like = ports(op)
+    data, *like = port_inputs(op)
     factor = number(op, "factor", number(op, "scale", 0))
     mode = word(op, "type", "nearest").rpartition(".")[2]  # as in caffe.ResampleParameter.NEAREST
     options = (("antialias", True),) if flag(op, "antialias") else ()
     coordinates = "asymmetric" if mode == "nearest" else "half_pixel"
     meaning = Resize(range(2, op.rank(data)), mode, coordinates, options=options)
-    return op.emit(meaning, data, _resized(op, 0 if like or factor == 1 else factor))
+    return op.emit(meaning, data, _target_sizes(op, 0 if like or factor == 1 else factor))
 
 
 @layer("SpatialTransformer")
@@ -171,7 +177,7 @@ def prior_box(op: Lowering) -> list[Ref]:
 def detection_output(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(1))
     batch = shape[op.scope.axis(0, len(shape))]
-    return detections(op, batch, dims.product(shape[1:]), count(op, "num_classes"))
+    return detection_rows(op, batch, dims.product(shape[1:]), count(op, "num_classes"))
 
 
 @layer("SimplerNMS")
@@ -181,4 +187,4 @@ def simpler_nms(op: Lowering) -> list[Ref]:
 
 @layer("NonMaxSuppression")
 def suppression(op: Lowering) -> list[Ref]:
-    return opaque(op, "nms", [stored(op), 3], dtypes=["int32"])
+    return opaque(op, "nms", [size_from_port(op), 3], dtypes=["int32"])

@@ -32,7 +32,7 @@ _CLAUSES = {
     "transpose": {"dims": "permutation"},
     "unary_einsum": {"config": "einsum_config"},
 }
-# The generic names of what stands alone, in order.
+# The generic names of a short form's lone words, in order.
 _WORDS = {
     "compare": ("comparison_direction", "compare_type"),
     "composite": ("name",),
@@ -84,7 +84,7 @@ _RENAMED = {
     "dynamic-slice": "dynamic_slice",
     "dynamic-update-slice": "dynamic_update_slice",
 }
-# Short forms that give their operands' types alone, and the element of their result.
+# Short forms that state only their operands' types, with the element type of their result.
 _IMPLIED = {
     "arith.cmpf": "i1",
     "arith.cmpi": "i1",
@@ -145,7 +145,7 @@ def _expand_shorthand(attributes: dict[str, Any], rule: str) -> None:
         attributes["index"] = index[0] if index else None
     elif rule == "dot_general":
         for kind in ("batching", "contracting"):
-            for side, axes in zip(("lhs", "rhs"), _chain(attributes.pop(f"{kind}_dims", ()))):
+            for side, axes in zip(("lhs", "rhs"), _list_chain(attributes.pop(f"{kind}_dims", ()))):
                 if axes:
                     attributes[f"{side}_{kind}_dimensions"] = axes
     elif rule == "reduce_precision":
@@ -154,11 +154,11 @@ def _expand_shorthand(attributes: dict[str, Any], rule: str) -> None:
     elif rule in ("convolution", "dynamic_conv"):
         if isinstance(window := attributes.pop("window", None), dict):
             attributes.update((_WINDOW.get(key, str(key)), item) for key, item in window.items())
-        if layouts := _chain(attributes.get("dimension_numbers")):
+        if layouts := _list_chain(attributes.get("dimension_numbers")):
             attributes["dimension_numbers"] = _convolution_axes(layouts)
 
 
-def _chain(value: object) -> tuple[list[Any], ...]:
+def _list_chain(value: object) -> tuple[list[Any], ...]:
     return value if type(value) is tuple and all(type(part) is list for part in value) else ()
 
 

@@ -1,6 +1,6 @@
 """Recognises how JAX builds Python's `//` and `%` from StableHLO's truncating division.
 
-Followed op by op, a size comes out true but hard to read: H - H//2 for (H + 1)//2.
+If each op is traced by itself, a size is right but hard to read: H - H//2 for (H + 1)//2.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _SELECTS: dict[str, tuple[Pattern, ...]] = {
 }
 
 
-def floored(operands: Sequence[Ref]) -> tuple[str, Ref, Ref] | None:
+def match_floor_division(operands: Sequence[Ref]) -> tuple[str, Ref, Ref] | None:
     """The function, dividend and divisor, if a select with these operands ends such a division."""
     if operands[1].fact.dtype not in ("int32", "int64"):
         return None
