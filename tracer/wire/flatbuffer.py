@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import struct
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from operator import add
@@ -19,7 +18,6 @@ _BACK_OFFSET = SCALARS["i"].unpack_from
 # Tables may share a vector, so a small file can unfold into a vast one. Real files unfold to less
 # than their own size.
 _MOST_UNFOLDING = 8
-MOST_COPIED = 64  # numbers; a longer vector can be left in the file
 
 
 class FlatBufferError(ValueError):
@@ -73,15 +71,6 @@ class FlatBuffer:
         self._allowance -= count
         if self._allowance < 0:
             raise FlatBufferError("its tables refer to the same bytes over and over")
-
-    def view(self, start: int, count: int, code: str) -> Sequence[Any]:
-        """Numbers that are known to lie within the file. Long runs are not copied."""
-        if count <= MOST_COPIED or sys.byteorder != "little":
-            self.charge(count)
-            return struct.unpack_from(f"<{count}{code}", self.data, start)
-        raw: Any = self.data[start : start + count * SCALARS[code].size]
-        numbers: Sequence[Any] = raw.cast(code)
-        return numbers
 
     def layout(self, table: int) -> tuple[int, ...]:
         """Each slot's offset within a table, 0 where the field is left out."""
@@ -166,13 +155,10 @@ class FlatTable:
         self.buffer.charge(count)
         return struct.unpack_from(f"<{count}{code}", self.buffer.data, start)
 
-    def view(self, slot: int, code: str) -> Sequence[Any]:
-        """As `numbers`, but a long vector stays in the file until it is used."""
-        return self.buffer.view(*self._vector(slot, SCALARS[code].size), code)
-
-    def blob(self, slot: int) -> memoryview:
-        start, count = self._vector(slot, 1)
-        return self.buffer.data[start : start + count]
+    def blob(self, slot: int, width: int = 1) -> memoryview:
+        """The bytes of a vector whose elements are `width` bytes wide. They are not copied."""
+        start, count = self._vector(slot, width)
+        return self.buffer.data[start : start + count * width]
 
     def text(self, slot: int, errors: str = "replace") -> str:
         start, count = self._vector(slot, 1)

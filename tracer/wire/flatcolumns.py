@@ -7,14 +7,15 @@ of Python functions, and a column takes none. The checks are those of `FlatTable
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate, chain, pairwise
 from operator import add, or_, sub
+from struct import Struct
 from typing import Any, TypeVar
 
 from tracer.wire.flatbuffer import (
-    MOST_COPIED,
     SCALARS,
     FlatBuffer,
     FlatTable,
@@ -32,9 +33,12 @@ class FlatColumns:
 
     __slots__ = ("_buffer", "_layouts", "_starts", "_vtables")
 
-    def __init__(self, buffer: FlatBuffer, starts: list[int]) -> None:
+    def __init__(
+        self, buffer: FlatBuffer, starts: list[int], vtables: list[int] | None = None
+    ) -> None:
+        """A table's vtable says where its fields are. Most tables share theirs with many others."""
         self._buffer, self._starts = buffer, starts
-        self._vtables = list(map(sub, starts, _scalars_at(buffer, starts, "i")))
+        self._vtables = vtables or list(map(sub, starts, _scalars_at(buffer, starts, "i")))
         one_of_each = dict(zip(self._vtables, starts))
         self._layouts = {at: buffer.layout(one) if at else () for at, one in one_of_each.items()}
 
@@ -54,7 +58,10 @@ class FlatColumns:
         """The rows at `indices`. `what` names a row, for the error if there is no such row."""
         for index in (min(indices), max(indices)) if indices else ():
             listed(self._starts, index, what)
-        return FlatColumns(self._buffer, list(map(self._starts.__getitem__, indices)))
+        starts, vtables = self._starts, self._vtables
+        return FlatColumns(
+            self._buffer, [starts[at] for at in indices], [vtables[at] for at in indices]
+        )
 
     def where(self, kept: Iterable[object]) -> FlatColumns:
         """The same rows, with the tables left out for which `kept` is false."""
@@ -87,16 +94,25 @@ class FlatColumns:
     def numbers(self, slot: int, code: str) -> list[tuple[Any, ...]]:
         starts, counts = self._vectors(slot, SCALARS[code].size)
         self._buffer.charge(sum(counts))
-        data, unpack = self._buffer.data, _unpackers(code, set(counts))
+        data, unpack = self._buffer.data, {n: Struct(f"<{n}{code}").unpack_from for n in {*counts}}
         return [unpack[n](data, start + 4) if n else () for start, n in zip(starts, counts)]
 
     def views(self, slot: int, code: str) -> list[Sequence[Any]]:
-        """As `numbers`, but a long vector stays in the file until it is used."""
-        starts, counts = self._vectors(slot, SCALARS[code].size)
-        data, view = self._buffer.data, self._buffer.view
-        unpack = _unpackers(code, {count for count in set(counts) if count <= MOST_COPIED})
+        """As `numbers`, but a vector of several numbers stays in the file until it is used."""
+        data, form = self._buffer.data, SCALARS[code]
+        starts, counts = self._vectors(slot, size := form.size)
+        if sys.byteorder != "little":
+            return list(self.numbers(slot, code))
+        # The whole file as numbers. There is one view for each byte at which a number may start.
+        raw: Any = data
+        typed = [raw[at : at + (len(data) - at) // size * size].cast(code) for at in range(size)]
+        unpack = form.unpack_from
         return [
-            unpack[n](data, start + 4) if n <= MOST_COPIED else view(start + 4, n, code)
+            typed[(at := start + 4) % size][at // size : at // size + n]
+            if n > 1
+            else unpack(data, start + 4)
+            if n
+            else ()
             for start, n in zip(starts, counts)
         ]
 
@@ -119,6 +135,9 @@ class FlatColumns:
         by_vtable = {at: one[slot] if slot < len(one) else 0 for at, one in self._layouts.items()}
         if not any(by_vtable.values()):
             return []
+        if len(distinct := set(by_vtable.values())) == 1:
+            offset = distinct.pop()
+            return [start + offset for start in self._starts]
         offsets = map(by_vtable.__getitem__, self._vtables)
         return [offset and start + offset for start, offset in zip(self._starts, offsets)]
 
@@ -176,7 +195,3 @@ def _texts_at(buffer: FlatBuffer, starts: list[int], lengths: list[int], errors:
     if unended := [end for end in ends if end and (end == size or data[end])]:
         buffer.flaw = unended[0]  # a string must be followed by a 0
     return [str(data[at + 4 : end], "utf-8", errors) if at else "" for at, end in zip(starts, ends)]
-
-
-def _unpackers(code: str, counts: set[int]) -> dict[int, Callable[..., tuple[Any, ...]]]:
-    return {count: struct.Struct(f"<{count}{code}").unpack_from for count in counts}

@@ -43,7 +43,7 @@ def about(plans: dict[str, FlatTable], storage: SegmentStorage) -> About:
     for name, plan in plans.items():
         with suppress(FlatBufferError, InputError):
             chains = plan.tables(SLOT["ExecutionPlan.chains"])
-            if any(chain.view(SLOT["Chain.instructions"], "I") for chain in chains):
+            if any(chain.blob(SLOT["Chain.instructions"], 4) for chain in chains):
                 continue
             values = plan.tables(SLOT["ExecutionPlan.values"])
             returned = plan.numbers(SLOT["ExecutionPlan.outputs"], "i")

@@ -31,6 +31,6 @@ def demands(root: FlatTable, main: int) -> Demands:
 def _lacks_quantised_axis(tensor: FlatTable) -> bool:
     table = tensor.table(SLOT["Tensor.quantization"])
     axis = table.scalar(SLOT["QuantizationParameters.quantized_dimension"], "i") if table else 0
-    if table is None or not axis or not table.view(SLOT["QuantizationParameters.scale"], "f"):
+    if table is None or not axis or not table.blob(SLOT["QuantizationParameters.scale"], 4):
         return False
     return axis < 0 or 0 < len(tensor.numbers(_SHAPE, "i")) <= axis

@@ -13,7 +13,7 @@ from tracer.ir.dtypes import bit_width
 from tracer.ir.errors import InputError
 from tracer.wire.flatbuffer import FlatBufferError, FlatTable
 
-_INDEX_CODES = {1: "i", 2: "H", 3: "B"}
+_INDEX_TYPES = {1: "<i4", 2: "<u2", 3: "u1"}
 _MOST_ELEMENTS = 1 << 28  # a few stored bytes can stand for any number of zeros
 
 
@@ -62,4 +62,5 @@ def _indices(level: FlatTable, part: str) -> NDArray[Any]:
     if vector is None:
         raise ValueError("a compressed axis has no indices")
     kind = level.scalar(SLOT[f"DimensionMetadata.array_{part}_type"], "B")
-    return np.array(vector.view(0, _INDEX_CODES[kind]), np.int64)
+    dtype = np.dtype(_INDEX_TYPES[kind])
+    return np.frombuffer(vector.blob(0, dtype.itemsize), dtype).astype(np.int64)
