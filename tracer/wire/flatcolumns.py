@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import struct
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import accumulate, chain, pairwise
 from operator import add, or_, sub
@@ -23,6 +24,7 @@ from tracer.wire.flatbuffer import (
 )
 
 _Item = TypeVar("_Item")
+_Kind = TypeVar("_Kind")
 
 
 class FlatColumns:
@@ -124,11 +126,10 @@ class FlatColumns:
     def texts(self, slot: int, errors: str = "replace") -> list[str]:
         return _texts_at(self._buffer, *self._vectors(slot, 1), errors)
 
-    def text_lists(self, slot: int) -> list[list[str]]:
-        """Bytes that are no UTF-8 are escaped, so that unlike strings stay unlike."""
+    def nested_texts(self, slot: int) -> tuple[list[str], list[int]]:
+        """As `nested`, for strings. Bytes that are no UTF-8 are escaped, so names stay apart."""
         buffer, (starts, counts) = self._buffer, self._targets(slot)
-        lengths = _lengths_at(buffer, starts, 1)
-        return grouped(_texts_at(buffer, starts, lengths, "backslashreplace"), counts)
+        return _texts_at(buffer, starts, _lengths_at(buffer, starts, 1), "backslashreplace"), counts
 
     def _places(self, slot: int) -> list[int]:
         """Where each row has a field, or 0. The list is empty if no row has it."""
@@ -159,6 +160,22 @@ class FlatColumns:
         each = [range(start + 4, start + 4 + 4 * n, 4) for start, n in zip(starts, counts) if n]
         places = list(chain.from_iterable(each))
         return list(map(add, places, _scalars_at(buffer, places, "I"))), counts
+
+
+def by_kind(
+    tables: FlatColumns,
+    kinds: Sequence[_Kind],
+    read: Callable[[_Kind, FlatColumns], Iterable[_Item]],
+) -> list[_Item]:
+    """An item for each row, where the row's kind says how to read it, as in a union.
+
+    `read` is called once for each kind, with all the rows of that kind.
+    """
+    rows = defaultdict[_Kind, list[int]](list)
+    for row, kind in enumerate(kinds):
+        rows[kind].append(row)
+    items = {kind: iter(read(kind, tables.select(some))) for kind, some in rows.items()}
+    return [next(items[kind]) for kind in kinds]
 
 
 def grouped(items: list[_Item], counts: Iterable[int]) -> list[list[_Item]]:

@@ -11,11 +11,10 @@ from tracer.formats.faults import Faults
 from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.ort.graphs import OrtGraphReader
 from tracer.formats.ort.schema import SLOT
-from tracer.formats.ort.tensors import needed
 from tracer.formats.source import Choices, Source
 from tracer.formats.usage import described
 from tracer.ir.graph import Demands, Graph, Model, Usage, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
 _TO_GRAPH = SLOT["InferenceSession.model"], SLOT["Model.graph"]
 
@@ -35,8 +34,8 @@ def read(source: Source, choices: Choices) -> Model:
 
 def _model(buffer: FlatBuffer) -> Model:
     session, faults = buffer.root(), Faults()
-    model = needed(session, "InferenceSession.model")
-    graph = OrtGraphReader(faults).graph(needed(model, "Model.graph"), "main", ChainMap())
+    model = _required(session, "InferenceSession.model")
+    graph = OrtGraphReader(faults).graph(_required(model, "Model.graph"), "main", ChainMap())
     # These lie last in the file, so a cut shows in them first.
     texts = {
         field: model.text(SLOT[f"Model.{field}"])
@@ -73,6 +72,12 @@ def _model(buffer: FlatBuffer) -> Model:
         usage=partial(_usage, graph, entries),
         about=partial(described, producer, versions, texts | dict(entries)),
     )
+
+
+def _required(table: FlatTable, field: str) -> FlatTable:
+    if (found := table.table(SLOT[field])) is None:
+        raise FlatBufferError(f"its {field} is missing")
+    return found
 
 
 def _demands(graph: Graph, opsets: dict[str, int]) -> Demands:

@@ -1,12 +1,13 @@
-"""Builds graphs. Their ops are ONNX's, and onnxruntime's own.
+"""Builds the graphs of an .ort model. Their ops are ONNX's, and onnxruntime's own.
 
-The format has no functions and no Constant nodes, and lists nodes in the order in which the
-optimiser made them.
+The format has no functions and no Constant nodes. It lists nodes in the order in which the
+optimiser made them, which need not be one in which they can run.
 """
 
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -14,13 +15,14 @@ from tracer.formats.faults import Faults
 from tracer.formats.limits import check_op_count
 from tracer.formats.origins import modules_in_name
 from tracer.formats.ort.schema import SLOT
-from tracer.formats.ort.tensors import declared, dense, needed, sparse
+from tracer.formats.ort.tensors import declared_types, dense_constants, required, sparse_constants
+from tracer.formats.sharing import AttributePool
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
-from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import FlatBufferError, FlatTable
+from tracer.wire.flatcolumns import FlatColumns, by_kind, grouped
 
 _MOST_NESTING = 100
 # By AttributeType: the field that holds the value, and the type code of its numbers.
@@ -33,106 +35,113 @@ _FUSED = 1  # a node that stands for what an execution provider has compiled
 class OrtGraphReader:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
-        self._shared: dict[str, dict[str, Any]] = {}
+        self._pool = AttributePool()
 
     def graph(self, table: FlatTable, name: str, outer: ChainMap[str, Value]) -> Graph:
+        """`outer` has the values of the enclosing graphs, by name."""
         if len(outer.maps) > _MOST_NESTING:
             raise InputError(f"the model's subgraphs are nested more than {_MOST_NESTING} deep")
-        stored = table.tables(SLOT["Graph.nodes"])
+        stored = FlatColumns.of(table, SLOT["Graph.nodes"])
         check_op_count(len(stored))
-        names = outer.new_child()
-        infos = {
-            one.text(SLOT["ValueInfo.name"]): one for one in table.tables(SLOT["Graph.node_args"])
-        }
+        infos = FlatColumns.of(table, SLOT["Graph.node_args"])
+        stated = declared_types(infos.tables(SLOT["ValueInfo.type"]))
+        types = dict(zip(infos.texts(SLOT["ValueInfo.name"]), stated))
+        constants = self._constants(table)
+        own = {value.id: value for value in constants}
+        scope = outer.new_child(own)
 
-        def defined(name: str) -> Value:
-            if name in names.maps[0]:
+        def define(name: str) -> Value:
+            if name in own:
                 self._faults.duplicate(name, "tensors")
-            value = names[name] = Value(name, _stated(infos.get(name)))
+            value = own[name] = Value(name, types.get(name))
             return value
 
-        constants = self._constants(table)
-        names.update({value.id: value for value in constants})
-        given = table.texts(SLOT["Graph.inputs"])
-        inputs = [defined(one) for one in given if one not in names.maps[0]]
-        results = [
-            [defined(one) if one else None for one in node.texts(SLOT["Node.outputs"])]
-            for node in stored
-        ]
-        nodes = [self._node(node, made, names) for node, made in zip(stored, results)]
-        outputs = [_named(one, names) for one in table.texts(SLOT["Graph.outputs"])]
+        inputs = [define(one) for one in table.texts(SLOT["Graph.inputs"]) if one not in own]
+        names, counts = stored.nested_texts(SLOT["Node.outputs"])
+        results = grouped([define(one) if one else None for one in names], counts)
+        nodes = self._nodes(stored, results, scope)
+        outputs = [_named(one, scope) for one in table.texts(SLOT["Graph.outputs"])]
         return Graph(name, inputs, outputs, running_order(nodes), constants)
 
-    def _constants(self, table: FlatTable) -> list[Value]:
-        name, faults = SLOT["Tensor.name"], self._faults
-        return [
-            Value(one.text(name), None, dense(one, faults))
-            for one in table.tables(SLOT["Graph.initializers"])
-        ] + [
-            Value(needed(one, "SparseTensor.values").text(name), None, sparse(one, faults))
-            for one in table.tables(SLOT["Graph.sparse_initializers"])
+    def _constants(self, graph: FlatTable) -> list[Value]:
+        dense = FlatColumns.of(graph, SLOT["Graph.initializers"])
+        sparse = FlatColumns.of(graph, SLOT["Graph.sparse_initializers"])
+        names = dense.texts(SLOT["Tensor.name"])
+        names += required(sparse, "SparseTensor.values").texts(SLOT["Tensor.name"])
+        constants = dense_constants(dense, self._faults) + sparse_constants(sparse, self._faults)
+        return [Value(name, None, constant) for name, constant in zip(names, constants)]
+
+    def _nodes(
+        self, tables: FlatColumns, results: list[list[Value | None]], scope: ChainMap[str, Value]
+    ) -> list[Node]:
+        read, counts = tables.nested_texts(SLOT["Node.inputs"])
+        own = scope.maps[0].get
+        operands = grouped(
+            [own(one) or _named(one, scope) if one else None for one in read], counts
+        )
+        ops, domains = tables.texts(SLOT["Node.op_type"]), tables.texts(SLOT["Node.domain"])
+        names = [
+            name or next((one.id for one in made if one), op)
+            for name, made, op in zip(tables.texts(SLOT["Node.name"]), results, ops)
         ]
-
-    def _node(
-        self, table: FlatTable, results: list[Value | None], names: ChainMap[str, Value]
-    ) -> Node:
-        op, domain = table.text(SLOT["Node.op_type"]), table.text(SLOT["Node.domain"])
-        name = table.text(SLOT["Node.name"]) or next((one.id for one in results if one), op)
-        inputs = [_named(one, names) if one else None for one in table.texts(SLOT["Node.inputs"])]
-        stated = table.tables(SLOT["Node.attributes"])
-        attributes = {
-            one.text(SLOT["Attribute.name"]): self._attribute(one, names) for one in stated
-        }
-        if len(attributes) < len(stated):
-            raise FlatBufferError(f"the node {name!r} has two attributes of one name")
-        if not any(map(_holds_tables, attributes.values())):  # like nodes then share their steps
-            attributes = self._shared.setdefault(repr(attributes), attributes)
+        dialects = ["onnx" if domain in ("", "ai.onnx") else domain for domain in domains]
+        attributes = self._attributes(tables, names, scope)
         # The kernel is chosen by this version, and not by the model's opset.
-        version = table.scalar(SLOT["Node.since_version"], "i")
-        dialect = "onnx" if domain in ("", "ai.onnx") else domain
-        node = Node(name, dialect, op, inputs, results, attributes, version)
-        if domain and (not domain.startswith("ai.onnx") or domain == "ai.onnx.contrib"):
-            node.extension = "custom"
-        if table.scalar(SLOT["Node.type"], "i") == _FUSED:
-            node.rule, node.extension = f"compiled {op}", "custom"
-        if name.startswith("/"):
-            node.stated_origin = partial(_origin, name)
-        return node
+        versions = tables.scalars(SLOT["Node.since_version"], "i")
+        nodes = list(map(Node, names, dialects, ops, operands, results, attributes, versions))
+        for node, domain, kind in zip(nodes, domains, tables.scalars(SLOT["Node.type"], "i")):
+            if domain and (not domain.startswith("ai.onnx") or domain == "ai.onnx.contrib"):
+                node.extension = "custom"
+            if kind == _FUSED:
+                node.rule, node.extension = f"compiled {node.op}", "custom"
+            if node.name[:1] == "/":
+                node.stated_origin = partial(_origin, node.name)
+        return nodes
 
-    def _attribute(self, table: FlatTable, names: ChainMap[str, Value]) -> Any:
-        kind = table.scalar(SLOT["Attribute.type"], "i")
+    def _attributes(
+        self, nodes: FlatColumns, names: list[str], scope: ChainMap[str, Value]
+    ) -> list[dict[str, Any]]:
+        tables, counts = nodes.nested(SLOT["Node.attributes"])
+        kinds = tables.scalars(SLOT["Attribute.type"], "i")
+        values = by_kind(tables, kinds, partial(self._attribute_values, scope))
+        pairs = list(zip(tables.texts(SLOT["Attribute.name"]), values))
+        found = []
+        for name, stated in zip(names, grouped(pairs, counts)):
+            found.append(attributes := self._pool.shared(dict(stated)) if stated else {})
+            if len(attributes) < len(stated):
+                raise FlatBufferError(f"the node {name!r} has two attributes of one name")
+        return found
+
+    def _attribute_values(
+        self, scope: ChainMap[str, Value], kind: int, tables: FlatColumns
+    ) -> Sequence[Any]:
         if kind in _NUMBER:
             field, code = _NUMBER[kind]
-            return table.scalar(SLOT[f"Attribute.{field}"], code, 0.0 if code == "f" else 0)
+            return tables.scalars(SLOT[f"Attribute.{field}"], code, 0.0 if code == "f" else 0)
         if kind in _NUMBERS:
             field, code = _NUMBERS[kind]
-            return list(table.numbers(SLOT[f"Attribute.{field}"], code))
+            return list(map(list, tables.numbers(SLOT[f"Attribute.{field}"], code)))
         if kind == _STRING:
-            return table.text(SLOT["Attribute.s"], "backslashreplace")
+            return tables.texts(SLOT["Attribute.s"], "backslashreplace")
         if kind == _STRINGS:
-            return table.texts(SLOT["Attribute.strings"])
+            return grouped(*tables.nested_texts(SLOT["Attribute.strings"]))
         if kind == _TENSOR:
-            return dense(needed(table, "Attribute.t"), self._faults)
+            return dense_constants(required(tables, "Attribute.t"), self._faults)
         if kind == _TENSORS:
-            return [dense(one, self._faults) for one in table.tables(SLOT["Attribute.tensors"])]
-        name = table.text(SLOT["Attribute.name"])
+            tensors, counts = tables.nested(SLOT["Attribute.tensors"])
+            return grouped(dense_constants(tensors, self._faults), counts)
+        names = tables.texts(SLOT["Attribute.name"])
         if kind == _GRAPH:
-            return self.graph(needed(table, "Attribute.g"), name, names)
-        raise FlatBufferError(f"the attribute {name!r} has the type {kind}, which the format lacks")
+            graphs = required(tables, "Attribute.g")
+            return [self.graph(graphs.row(row), name, scope) for row, name in enumerate(names)]
+        raise FlatBufferError(
+            f"the attribute {names[0]!r} has the type {kind}, which the format lacks"
+        )
 
 
-def _named(name: str, names: ChainMap[str, Value]) -> Value:
-    """What nothing makes is a value without a source, for the engine to report."""
-    return names.maps[0].get(name) or names.get(name) or names.setdefault(name, Value(name))
-
-
-def _stated(info: FlatTable | None) -> Declared | None:
-    return declared(info.table(SLOT["ValueInfo.type"])) if info else None
-
-
-def _holds_tables(attribute: Any) -> bool:
-    first = attribute[0] if attribute and type(attribute) is list else attribute
-    return type(first) not in (int, float, str, list)
+def _named(name: str, scope: ChainMap[str, Value]) -> Value:
+    """The value of a name. If nothing makes it, it is a new one, for the engine to report."""
+    return scope.get(name) or scope.setdefault(name, Value(name))
 
 
 def _origin(name: str) -> Origin:

@@ -1,8 +1,9 @@
-"""Stored tensors as lazy constants, and the types that the file states."""
+"""Reads stored tensors as lazy constants, and the types that the file states for the others."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 
 from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
@@ -10,83 +11,102 @@ from tracer.formats.ort.schema import SLOT
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.ir.types import Declared, DeclaredDim
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable
+from tracer.wire.flatbuffer import FlatBufferError
+from tracer.wire.flatcolumns import FlatColumns, by_kind, grouped
 
-_TENSOR, _VALUE, _PARAM = 1, 1, 2
+_TENSOR = 1  # a kind of type
 _HOLDERS = {2: ("sequence", "SequenceType.elem_type"), 3: ("map", "MapType.value_type")}
+_NUMBER, _NAME = 1, 2  # the kinds of dim
 _MOST_HOLDING = 32  # sequences and maps within each other
+_IN_CHECKPOINT = Absent("the data that only a checkpoint can keep apart")
 
 
-def needed(table: FlatTable, field: str) -> FlatTable:
-    found = table.table(SLOT[field])
-    if found is None:
+def required(tables: FlatColumns, field: str) -> FlatColumns:
+    """The table that each of `tables` must have in a field."""
+    found = tables.tables(SLOT[field])
+    if not all(found.are_given()):
         raise FlatBufferError(f"its {field} is missing")
     return found
 
 
-def dense(tensor: FlatTable, faults: Faults) -> Constant:
-    code, shape = tensor.scalar(SLOT["Tensor.data_type"], "i"), _shape(tensor, "Tensor.dims")
-    dtype = ONNX_DTYPES.get(code)
-    if dtype is None:
-        return Constant(f"onnx_type_{code}", shape, UNREADABLE)
-    if tensor.scalar(SLOT["Tensor.external_data_offset"], "q", -1) >= 0:
-        return Constant(dtype, shape, Absent("the data that only a checkpoint can keep apart"))
-    if dtype == "string":
-        texts = tensor.texts(SLOT["Tensor.string_data"])
-        constant = Constant(dtype, shape, texts)
-        found, wanted, unit = len(texts), constant.size, "strings"
-    else:
-        constant = Constant(dtype, shape, data := tensor.blob(SLOT["Tensor.raw_data"]))
-        found, wanted, unit = len(data), constant.byte_count, "bytes"
-    if found != wanted:
-        name = tensor.text(SLOT["Tensor.name"]) or "value"
-        faults.wrong_length(name, constant, found, wanted, unit)
-    return constant
+def dense_constants(tensors: FlatColumns, faults: Faults) -> list[Constant]:
+    columns = zip(
+        tensors.scalars(SLOT["Tensor.data_type"], "i"),
+        _shapes(tensors, "Tensor.dims"),
+        tensors.blobs(SLOT["Tensor.raw_data"]),
+        tensors.scalars(SLOT["Tensor.external_data_offset"], "q", -1),
+    )
+    constants: list[Constant] = []
+    for row, (code, shape, data, offset) in enumerate(columns):
+        dtype = ONNX_DTYPES.get(code)
+        constants.append(constant := Constant(dtype or f"onnx_type_{code}", shape, data or b""))
+        if dtype is None or offset >= 0:
+            constant.payload = _IN_CHECKPOINT if dtype else UNREADABLE
+            continue
+        found, wanted, unit = len(data or b""), constant.byte_count, "bytes"
+        if dtype == "string":
+            texts = tensors.row(row).texts(SLOT["Tensor.string_data"])
+            constant.payload, found, wanted, unit = texts, len(texts), constant.size, "strings"
+        if found != wanted:
+            name = tensors.row(row).text(SLOT["Tensor.name"]) or "value"
+            faults.wrong_length(name, constant, found, wanted, unit)
+    return constants
 
 
-def sparse(tensor: FlatTable, faults: Faults) -> Constant:
+def sparse_constants(tensors: FlatColumns, faults: Faults) -> list[Constant]:
+    values = dense_constants(required(tensors, "SparseTensor.values"), faults)
+    indices = dense_constants(required(tensors, "SparseTensor.indices"), faults)
+    return list(map(_sparse, values, indices, _shapes(tensors, "SparseTensor.dims")))
+
+
+def _sparse(values: Constant, indices: Constant, shape: tuple[int, ...]) -> Constant:
     from tracer.formats.onnx.tensors import densified
 
-    shape = _shape(tensor, "SparseTensor.dims")
-    values, indices = (
-        dense(needed(tensor, f"SparseTensor.{part}"), faults) for part in ("values", "indices")
-    )
     if indices.dtype in ("int8", "int16", "int32"):  # onnxruntime picks the narrowest that fits
         indices = Constant("int64", indices.shape, indices.elements() or UNREADABLE)
     return Constant(values.dtype, shape, partial(densified, values, indices, shape))
 
 
-def _shape(tensor: FlatTable, field: str) -> tuple[int, ...]:
-    shape = tensor.numbers(SLOT[field], "q")
-    check_rank(shape)
-    if min(shape, default=0) < 0:
-        raise FlatBufferError(f"a tensor has a negative dim: {list(shape)}")
-    return shape
+def _shapes(tensors: FlatColumns, field: str) -> list[tuple[int, ...]]:
+    shapes = tensors.numbers(SLOT[field], "q")
+    for shape in dict.fromkeys(shapes):
+        check_rank(shape)
+        if min(shape, default=0) < 0:
+            raise FlatBufferError(f"a tensor has a negative dim: {list(shape)}")
+    return shapes
 
 
-def declared(info: FlatTable | None, depth: int = 0) -> Declared | None:
-    """From a TypeInfo."""
-    inner = info and info.table(SLOT["TypeInfo.value"])
-    if info is None or inner is None or depth > _MOST_HOLDING:
-        return None
-    kind = info.scalar(SLOT["TypeInfo.value_type"], "B")
-    if kind in _HOLDERS:
-        name, field = _HOLDERS[kind]
-        held = declared(inner.table(SLOT[field]), depth + 1)
-        return Declared(name, None, (held,) if held else ())
-    if kind != _TENSOR:
-        return None
-    dtype = ONNX_DTYPES.get(inner.scalar(SLOT["TensorTypeAndShape.elem_type"], "i"))
-    shape = inner.table(SLOT["TensorTypeAndShape.shape"])
-    return Declared(dtype, tuple(map(_dim, shape.tables(SLOT["Shape.dim"]))) if shape else None)
+def declared_types(infos: FlatColumns, depth: int = 0) -> list[Declared | None]:
+    """The type that each TypeInfo states. Equal types of tensors are one object."""
+    inner = infos.tables(SLOT["TypeInfo.value"])
+    kinds = infos.where(inner.are_given()).scalars(SLOT["TypeInfo.value_type"], "B")
+    return by_kind(inner, kinds, partial(_types_of_kind, depth))
 
 
-def _dim(dimension: FlatTable) -> DeclaredDim:
-    table = dimension.table(SLOT["Dimension.value"])
-    kind = table and table.scalar(SLOT["DimensionValue.dim_type"], "b")
-    if table and kind == _VALUE:
-        size: int = table.scalar(SLOT["DimensionValue.dim_value"], "q")
-        return size if size >= 0 else None
-    return (
-        table.text(SLOT["DimensionValue.dim_param"]) or None if table and kind == _PARAM else None
-    )
+def _types_of_kind(depth: int, kind: int, tables: FlatColumns) -> Sequence[Declared | None]:
+    if depth > _MOST_HOLDING or (kind != _TENSOR and kind not in _HOLDERS):
+        return [None] * len(tables)
+    if kind == _TENSOR:
+        return _tensor_types(tables)
+    name, field = _HOLDERS[kind]
+    held = declared_types(tables.tables(SLOT[field]), depth + 1)
+    return [Declared(name, None, (one,) if one else ()) for one in held]
+
+
+def _tensor_types(tables: FlatColumns) -> list[Declared]:
+    dtypes = map(ONNX_DTYPES.get, tables.scalars(SLOT["TensorTypeAndShape.elem_type"], "i"))
+    stored = tables.tables(SLOT["TensorTypeAndShape.shape"])
+    dims, ranks = stored.nested(SLOT["Shape.dim"])
+    each = zip(grouped(_dims(dims.tables(SLOT["Dimension.value"])), ranks), stored.are_given())
+    shapes = [tuple(shape) if has_rank else None for shape, has_rank in each]
+    return list(map(cache(Declared), dtypes, shapes))
+
+
+def _dims(tables: FlatColumns) -> list[DeclaredDim]:
+    kinds = tables.scalars(SLOT["DimensionValue.dim_type"], "b")
+    sizes = tables.scalars(SLOT["DimensionValue.dim_value"], "q")
+    names = tables.texts(SLOT["DimensionValue.dim_param"])
+    return [
+        size if kind == _NUMBER and size >= 0 else name if kind == _NAME and name else None
+        for kind, size, name in zip(kinds, sizes, names)
+    ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 from tracer.formats.tflite.enums import OPERATORS
@@ -15,7 +14,7 @@ from tracer.ir.graph import Node
 from tracer.ir.unread import Unread
 from tracer.wire import flexbuffer
 from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
-from tracer.wire.flatcolumns import FlatColumns
+from tracer.wire.flatcolumns import FlatColumns, by_kind
 
 # These stay TFLite's: a subgraph captures nothing, so they pass operands on, as IF and WHILE do.
 _CONTROL_FLOW = ("STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE")
@@ -52,24 +51,22 @@ class OperatorReader:
 
     def nodes(self, operators: FlatColumns) -> list[Node]:
         numbers = operators.scalars(SLOT["Operator.opcode_index"], "I")
-        rows_by_code = defaultdict[int, list[int]](list)
-        for row, number in enumerate(numbers):
-            rows_by_code[number].append(row)
-        nodes = {
-            number: iter(self._of_one_code(number, rows, operators.select(rows)))
-            for number, rows in rows_by_code.items()
-        }
-        return [next(nodes[number]) for number in numbers]
+        nodes = by_kind(operators, numbers, self._of_one_code)
+        for index, node in enumerate(nodes):
+            node.name = str(index)
+            if node.extension:
+                _add_custom_options(node, operators.row(index), self._storage)
+        return nodes
 
-    def _of_one_code(self, number: int, rows: list[int], operators: FlatColumns) -> list[Node]:
-        op, version, is_custom = code = listed(self._codes, number, "operator code")
-        if is_custom:
-            tables = map(operators.row, range(len(rows)))
-            return [_custom_node(row, one, code, self._storage) for row, one in zip(rows, tables)]
-        each = zip(map(str, rows), self._options.attributes(op, operators))
-        nodes = [Node(name, "tflite", op, (), (), attributes, version) for name, attributes in each]
-        for node in nodes if op.startswith("STABLEHLO_") else ():
-            as_stablehlo(node)
+    def _of_one_code(self, number: int, operators: FlatColumns) -> list[Node]:
+        op, version, is_custom = listed(self._codes, number, "operator code")
+        each = self._options.attributes("CUSTOM" if is_custom else op, operators)
+        nodes = [Node("", "tflite", op, (), (), attributes, version) for attributes in each]
+        for node in nodes if is_custom or op.startswith("STABLEHLO_") else ():
+            if is_custom:
+                node.extension = "flex" if op.startswith("Flex") else "custom"
+            else:
+                as_stablehlo(node)
         return nodes
 
 
@@ -97,30 +94,27 @@ def list_as_tensorflow(node: Node) -> None:
         node.attributes = {"resize_if_index_out_of_bounds": True}
 
 
-def _custom_node(
-    index: int, operator: FlatTable, code: OperatorCode, storage: BufferStorage
-) -> Node:
-    node = Node(str(index), "tflite", code.op, (), (), {}, code.version)
-    node.extension = "flex" if code.op.startswith("Flex") else "custom"
+def _add_custom_options(node: Node, operator: FlatTable, storage: BufferStorage) -> None:
+    """Decodes the bytes that a custom op or a TensorFlow op has for options."""
     data = operator.blob(SLOT["Operator.custom_options"]) or storage.appended(
         operator.scalar(SLOT["Operator.large_custom_options_offset"], "Q"),
         operator.scalar(SLOT["Operator.large_custom_options_size"], "Q"),
     )
     if not isinstance(data, memoryview):
         node.payload = Unread(lambda: [Absent("the end of the file")]) if data else None
-        return node
+        return
     # LiteRT's own ParseExample takes its options as a Flex op does.
     if (
-        code.op.startswith(("Flex", "ParseExample"))
+        node.op.startswith(("Flex", "ParseExample"))
         and (definition := _node_definition(data)) is not None
     ):
         from tracer.formats.tensorflow.nodedef import decode_node
 
-        node.dialect, node.rule, node.version = "tensorflow", code.op.removeprefix("Flex"), 0
+        node.dialect, node.rule, node.version = "tensorflow", node.op.removeprefix("Flex"), 0
         try:
             inner, node.attributes = decode_node(definition)
         except InputError as error:
-            raise InputError(f"operator {index} ({code.op}) is damaged: {error}") from error
+            raise InputError(f"operator {node.name} ({node.op}) is damaged: {error}") from error
         if node.extension == "flex" and inner not in ("", node.rule):
             node.op, node.rule = f"Flex{inner}", inner  # the delegate goes by the NodeDef
     else:
@@ -129,7 +123,6 @@ def _custom_node(
         if isinstance(place[0], int) and isinstance(place[1], int):  # a DISPATCH_OP, for an NPU
             code_of_op = storage.appended(place[0], place[1]) or b""
             node.payload = Unread(lambda: [code_of_op])
-    return node
 
 
 def _node_definition(data: memoryview) -> bytes | None:
