@@ -93,11 +93,11 @@ class FlatBuffer:
 class FlatTable:
     """Type codes are those of `struct`. A vector that is left out reads as empty."""
 
-    __slots__ = ("_layout", "_start", "buffer")
+    __slots__ = ("_layout", "buffer", "start")
 
     def __init__(self, buffer: FlatBuffer, start: int) -> None:
         self.buffer = buffer
-        self._start = start
+        self.start = start
         self._layout = buffer.layout(start)
 
     def has(self, slot: int) -> bool:
@@ -111,7 +111,7 @@ class FlatTable:
         layout = self._layout
         if slot >= len(layout) or not layout[slot]:
             return default
-        form, start = SCALARS[code], self._start + layout[slot]
+        form, start = SCALARS[code], self.start + layout[slot]
         buffer = self.buffer
         if start % form.size:
             buffer.flaw = start
@@ -123,7 +123,7 @@ class FlatTable:
 
     def table(self, slot: int) -> FlatTable | None:
         offset = self.scalar(slot, "I")
-        return FlatTable(self.buffer, self._start + self._layout[slot] + offset) if offset else None
+        return FlatTable(self.buffer, self.start + self._layout[slot] + offset) if offset else None
 
     def tables(self, slot: int) -> list[FlatTable]:
         return [FlatTable(self.buffer, start) for start in self.targets(slot)]
@@ -146,7 +146,7 @@ class FlatTable:
     def target(self, slot: int) -> int:
         """Where the table or the vector in a slot starts; 0 if it is left out."""
         offset: int = self.scalar(slot, "I")
-        return offset and self._start + self._layout[slot] + offset
+        return offset and self.start + self._layout[slot] + offset
 
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
         start, count = self._vector(slot, SCALARS[code].size)
@@ -181,9 +181,9 @@ class FlatTable:
         offset = self.scalar(slot, "I")
         if not offset:
             if slot < len(self._layout) and self._layout[slot]:
-                self.buffer.flaw = self._start
+                self.buffer.flaw = self.start
             return 0, 0
-        buffer, start = self.buffer, self._start + self._layout[slot] + offset
+        buffer, start = self.buffer, self.start + self._layout[slot] + offset
         if start % 4 or start + 4 > len(buffer.data):
             buffer.check(start, 4)
             buffer.flaw = start

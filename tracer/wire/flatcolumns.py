@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 import sys
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
@@ -99,22 +100,17 @@ class FlatColumns:
         data, unpack = self._buffer.data, {n: Struct(f"<{n}{code}").unpack_from for n in {*counts}}
         return [unpack[n](data, start + 4) if n else () for start, n in zip(starts, counts)]
 
-    def views(self, slot: int, code: str) -> list[Sequence[Any]]:
-        """As `numbers`, but a vector of several numbers stays in the file until it is used."""
-        data, form = self._buffer.data, SCALARS[code]
-        starts, counts = self._vectors(slot, size := form.size)
+    def arrays(self, slot: int, code: str) -> list[Sequence[Any]]:
+        """As `numbers`, but several numbers are an `array`, which needs no object for each."""
         if sys.byteorder != "little":
             return list(self.numbers(slot, code))
-        # The whole file as numbers. There is one view for each byte at which a number may start.
-        raw: Any = data
-        typed = [raw[at : at + (len(data) - at) // size * size].cast(code) for at in range(size)]
-        unpack = form.unpack_from
+        data, unpack, size = self._buffer.data, SCALARS[code].unpack_from, SCALARS[code].size
+        starts, counts = self._vectors(slot, size)
+        self._buffer.charge(sum(counts))
         return [
-            typed[(at := start + 4) % size][at // size : at // size + n]
+            array(code, data[start + 4 : start + 4 + n * size].tobytes())
             if n > 1
-            else unpack(data, start + 4)
-            if n
-            else ()
+            else (unpack(data, start + 4) if n else ())
             for start, n in zip(starts, counts)
         ]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tracer.formats.executorch.values import ValueEntry
+from tracer.formats.executorch.values import ValueEntry, shapeless
 from tracer.formats.torch.calls import NumberResult, call_node
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Node, Value
-from tracer.ir.types import Declared, Interval
+from tracer.ir.types import Interval
 from tracer.wire.flatbuffer import listed
 
 _INDEXED = ("IntList", "TensorList", "OptionalTensorList")
@@ -26,7 +26,8 @@ class Registers:
         self._read: set[Value] = set()
 
     def entry(self, index: int) -> ValueEntry:
-        return listed(self._entries, index, "value")
+        entries = self._entries
+        return entries[index] if 0 <= index < len(entries) else listed(entries, index, "value")
 
     def members(self, index: int) -> list[int]:
         entry = self.entry(index)
@@ -37,7 +38,7 @@ class Registers:
         entry = self.entry(index)
         declared = entry.declared
         if is_inferred and declared and Interval in map(type, declared.shape or ()):
-            declared = Declared(declared.dtype, None)
+            declared = shapeless(declared.dtype)
         value = self.current[index] = Value(str(index), declared, None, entry.name)
         if entry.place:
             self.latest[entry.place] = value
@@ -63,9 +64,9 @@ class Registers:
         return entry.content
 
     def value(self, index: int) -> Value:
-        entry = self.entry(index)
         value = self.current.get(index) or self.constants.get(index) or self.state.get(index)
         if value is None:
+            entry = self.entry(index)
             value = entry.value(index)
             if entry.kind != "Tensor" and entry.declared and entry.declared.dtype:
                 value.constant = Constant(entry.declared.dtype, (), [entry.content])

@@ -23,7 +23,7 @@ class SegmentStorage:
         self._buffers = program.tables(SLOT["Program.constant_buffer"])
         self._looks_outside = False
         self.files: list[str] = []
-        self.lacking = 0
+        self.missing_count = 0
         self.shared: dict[Hashable, Constant] = {}  # the weights that delegates have read
         self.charge = buffer.charge
         self._buffer, self._program = buffer, program
@@ -112,8 +112,8 @@ class SegmentStorage:
         where = "the file is cut short"
         if self._looks_outside:
             where = "they belong in a .ptd file of the same name beside it"
-        message = f"the values of {self.lacking} of its constants are missing: {where}"
-        return [Notice("missing-weights", "warning", message)] if self.lacking else []
+        message = f"the values of {self.missing_count} of its constants are missing: {where}"
+        return [Notice("missing-weights", "warning", message)] if self.missing_count else []
 
 
 def _segments(buffer: FlatBuffer, listed: list[FlatTable]) -> list[memoryview]:

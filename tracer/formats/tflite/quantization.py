@@ -23,8 +23,8 @@ class QuantizationReader:
     def __init__(self, tensors: FlatColumns, shapes: list[tuple[int, ...]]) -> None:
         self._tables = tables = tensors.tables(SLOT["Tensor.quantization"])
         self._shapes = shapes
-        self._scales = tables.views(SLOT["QuantizationParameters.scale"], "f")
-        self._zero_points = tables.views(SLOT["QuantizationParameters.zero_point"], "q")
+        self._scales = tables.arrays(SLOT["QuantizationParameters.scale"], "f")
+        self._zero_points = tables.arrays(SLOT["QuantizationParameters.zero_point"], "q")
         self._axes = tables.scalars(SLOT["QuantizationParameters.quantized_dimension"], "i")
         self._details = tables.scalars(SLOT["QuantizationParameters.details_type"], "B")
 

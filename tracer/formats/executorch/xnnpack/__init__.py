@@ -13,6 +13,7 @@ from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.xnnpack import schema
 from tracer.formats.executorch.xnnpack.schema import SLOT, NewerError
 from tracer.formats.executorch.xnnpack.tensors import XnnTensor, XnnTensorReader, whole
+from tracer.formats.sharing import AttributePool
 from tracer.ir.graph import Graph, Node, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
@@ -60,11 +61,10 @@ def read(data: memoryview, storage: SegmentStorage, name: str) -> Delegated:
         sorted([place for place, one in ends.items() if one.flags & side])
         for side in (_INPUT, _OUTPUT)
     )
-    shared: dict[str, Any] = {}
-    nodes = []
+    pool, nodes = AttributePool(), []
     for index, table in enumerate(root.tables(SLOT["XNNGraph.xnodes"])):
         node = _node(f"{name}:{index}", whole(table, "XNode"), tensors)
-        node.attributes = shared.setdefault(repr(node.attributes), node.attributes)
+        node.attributes = pool.shared(dict(node.attributes))
         nodes.append(node)
     constants = [one.value for one in tensors.values() if one.value.constant]
     fed, made = ([ends[place].value for place in side] for side in (inputs, outputs))

@@ -8,11 +8,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tracer.formats.executorch.storage import SegmentStorage
+from tracer.formats.executorch.values import shapeless
 from tracer.formats.executorch.xnnpack.schema import DTYPES, QUANTIZATIONS, SLOT, TABLES, NewerError
 from tracer.formats.limits import check_rank
 from tracer.ir.constant import Absent, Coding, Constant
 from tracer.ir.graph import Value
-from tracer.ir.types import Declared
 from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
 
 _PLAIN, _QUANTIZED = 1, 2
@@ -79,7 +79,7 @@ class XnnTensorReader:
         elif scales and scheme != "PerTensorQuant":
             raise NewerError("a computed tensor with a scale for each channel")
         else:  # XNNPACK works the sizes out again on each run, whatever is stored
-            value.declared, coding = Declared(DTYPES[code], None), scales and _per_tensor(scales)
+            value.declared, coding = shapeless(DTYPES[code]), scales and _per_tensor(scales)
         return XnnTensor(value, number, place, flags, coding)
 
     def _coding(self, scheme: str, table: FlatTable, dtype: str, shape: tuple[int, ...]) -> Coding:
@@ -123,7 +123,7 @@ class XnnTensorReader:
             is_padded = dtype == "uint4" and len(shape) == 2 and shape[1] % 2
             size = (prod(shape) + shape[0]) // 2 if is_padded else constant.byte_count
             if data is None:
-                self._storage.lacking += 1
+                self._storage.missing_count += 1
             elif len(data) < size:
                 raise FlatBufferError(f"{dtype} weights of {list(shape)} have {len(data):,} bytes")
             else:
