@@ -104,7 +104,7 @@ class Labels:
         if item.kind in ("model", "ends"):
             return []
         if self._outline and self._trace.model.has_graph and (blocks := self.blocks(item)):
-            return self._outline.leaving(blocks[-1])[:1]
+            return [ref] if (ref := self._outline.result(blocks[-1])) else []
         return shown_refs(self._tree.ops[item.start])
 
     def results(self, item: Item, most: int = 8) -> Line:

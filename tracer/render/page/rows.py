@@ -40,7 +40,7 @@ def rows(boxes: Boxes, around: DrawnBox, opened: Collection[DrawnBox]) -> list[P
             name, names = block.op.node.name, boxes.names
             notes = [text, *_op_notes(block.op)]
             text = names.text(name) if "/" in name else names.op(block.op)
-        results = filter(None, block.op.outputs) if block.op else outline.leaving(block)[:1]
+        results = filter(None, block.op.outputs if block.op else [outline.result(block)])
         shapes = some([labels.tensor_text(outline.trace, ref) for ref in results])
         texts = title, text, " · ".join(filter(None, notes)), shapes
         title, text, note, shapes = (elided(safe(one), _WIDEST) for one in texts)
