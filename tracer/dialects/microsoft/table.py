@@ -6,13 +6,13 @@ A fused op is lowered through the rules of the standard ONNX ops that it is made
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from tracer.dialects import onnx
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
+from tracer.ir.graph import Node
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo
 from tracer.steps.record import Ref
@@ -32,7 +32,7 @@ def standard_results(
     """Lowers the standard ONNX op `name` on `operands`, with `attributes` or else the node's."""
     rule = onnx.dialect.rule(name, opset) or op.invalid(f"{name} is not an ONNX op")
     given = attributes or op.node.attributes
-    node = replace(op.node, op=name, version=opset, attributes=given)
+    node = Node(name, "onnx", name, op.node.inputs, op.node.outputs, given, opset)
     inner = Lowering(node, operands, op.scope, op.control, onnx.dialect.irrelevant)
     inner.steps, inner.rewrite = op.steps, op.rewrite
     made = rule(inner)
