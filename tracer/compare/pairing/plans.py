@@ -21,6 +21,7 @@ from tracer.ir.graph import Model
 from tracer.steps.record import Ref
 
 _MOST_GUESSED = 3  # every order is tried for up to this many inputs that nothing tells apart
+_MOST_KEPT = 4  # traces: those made to pair inputs by their use serve the comparison too
 
 
 @dataclass(slots=True)
@@ -61,6 +62,25 @@ class Interfaces:
         ]
         is_fixed = all(fact.size is not None for fact in self.inputs[0])
         self.is_user_sized = is_fixed and bool(options.inputs or options.dims)
+        self._retraced: dict[Hashable, Trace] = {}
+
+    def with_shapes(self, side: int, shapes: Mapping[int, Shape]) -> Trace:
+        """One model's trace with new shapes for the inputs at some indices."""
+        trace, key = self.traces[side], (side, *shapes.items())
+        given = {trace.main.inputs[place]: shape for place, shape in shapes.items()}
+        if all(ref.fact.shape == shape for ref, shape in given.items()):
+            return trace
+        if key in self._retraced:
+            return self._retraced[key]
+        inputs: Any = {
+            ref.native.id: [*map(dims.spell, shape)]
+            for ref, shape in given.items()
+            if ref.fact.shape != shape or ref.fact.size is None or ref in trace.changed
+        }
+        trace = run(trace.model, replace(trace.options, inputs=inputs, dims={}))
+        if len(self._retraced) < _MOST_KEPT:
+            self._retraced[key] = trace
+        return trace
 
     def plans(
         self,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
 
 from tracer import dims
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
@@ -42,7 +41,7 @@ class Sizing:
         self, interfaces: Interfaces, plan: PairingPlan, shrunk: Mapping[Dim, int] | None = None
     ) -> None:
         """`shrunk` maps some fixed sizes of the inputs to smaller ones to use instead."""
-        self.shrunk = shrunk or {}
+        self.shrunk, self._with_shapes = shrunk or {}, interfaces.with_shapes
         self._traces, self._inputs, self._plan = interfaces.traces, interfaces.inputs, plan
         self._stated = [[ref.fact for ref in trace.main.inputs] for trace in self._traces]
         self.fixed, self._lone_sizes = self._fixed(), self._lone_links()
@@ -185,7 +184,7 @@ class Sizing:
             for side in (olds, news)
         )
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
-        return Sized(_retraced(self._traces[0], olds), _retraced(self._traces[1], news), numbers)
+        return Sized(self._with_shapes(0, olds), self._with_shapes(1, news), numbers)
 
 
 def _upper_bounds(trace: Trace) -> dict[str, int]:
@@ -197,16 +196,3 @@ def _upper_bounds(trace: Trace) -> dict[str, int]:
 def same_op(trace: Trace, visit: Visit) -> Visit | None:
     """Finds in a trace the op that `visit` is in another trace of the same model."""
     return next((one for one in trace.visits() if one.node is visit.node), None)
-
-
-def _retraced(trace: Trace, shapes: Mapping[int, Shape]) -> Trace:
-    """The trace with new shapes for the inputs at some indices. It is reused if nothing changes."""
-    given = {trace.main.inputs[place]: shape for place, shape in shapes.items()}
-    if all(ref.fact.shape == shape for ref, shape in given.items()):
-        return trace
-    inputs: Any = {
-        ref.native.id: [*map(dims.spell, shape)]
-        for ref, shape in given.items()
-        if ref.fact.shape != shape or ref.fact.size is None or ref in trace.changed
-    }
-    return run(trace.model, replace(trace.options, inputs=inputs, dims={}))

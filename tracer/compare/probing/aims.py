@@ -6,7 +6,8 @@ Suspect numbers are tried first.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,14 +60,11 @@ class TargetFinder:
         `is_half` says that the cones use float16, and `is_guarded` that they test for NaN or Inf.
         """
         limit = NO_LIMIT_IN_HALF if is_half else NO_LIMIT
-        found = [
-            target
-            for side, (own, others) in enumerate((self._points, self._points[::-1]))
-            for point in own
-            for target in self._targets(
-                side, point, _numbers_of_same_kind(point, others), limit, is_guarded
-            )
-        ]
+        found: list[TargetValue] = []
+        for side, (own, others) in enumerate((self._points, self._points[::-1])):
+            numbers = _NumbersByKind(others)
+            for point in own:
+                found += self._targets(side, point, numbers.like(point), limit, is_guarded)
         for point in self._ahead:
             found += self._targets(0, point, point.values, limit, is_guarded)
         return sorted(found, key=lambda one: (not one.is_needed, not one.is_suspect))
@@ -79,7 +77,7 @@ class TargetFinder:
         rivals = _nearest(values, others)
         gaps = abs(rivals - values)
         is_large, is_jump = len(values) > _MOST_VALUES, point.kind == "jump"
-        is_inner = np.isin(np.arange(len(values)), [0, len(values) - 1], invert=True)
+        is_inner = np.arange(len(values)) % max(len(values) - 1, 1) != 0
         # Of a large constant: what the other side lacks, and then both ends.
         for at in np.lexsort([is_inner & is_large, -gaps])[:_MOST_VALUES]:
             value, is_suspect = float(values[at]), bool(gaps[at])
@@ -138,22 +136,30 @@ class TargetFinder:
         return link.before, solved(link.make, link.before, wanted) if is_made else wanted
 
 
-def _numbers_of_same_kind(point: SpecialPoint, others: Sequence[SpecialPoint]) -> Array:
-    """The numbers that the other model has in ops of the same kind. All clamps are one kind.
+class _NumbersByKind:
+    """The numbers of one model's special points, by the kind of op. All clamps are one kind."""
 
-    Of two constants with as many elements, only numbers at the same index count as shared.
-    """
-    arrays = [
-        one.values
-        for one in others
-        if one.kind == point.kind and (point.kind == "clamp" or one.function == point.function)
-    ]
-    if len(point.values) > 2 and (
-        same_length := [one for one in arrays if len(one) == len(point.values)]
-    ):
-        counterpart = min(same_length, key=lambda one: np.sum(one != point.values))
-        return np.setdiff1d(counterpart, point.values[counterpart != point.values])
-    return np.concatenate([np.zeros(0), *arrays])
+    def __init__(self, points: Sequence[SpecialPoint]) -> None:
+        self._arrays: defaultdict[Hashable, list[Array]] = defaultdict(list)
+        for point in points:
+            self._arrays[self._kind(point)].append(point.values)
+        self._all = {kind: np.unique(np.concatenate(some)) for kind, some in self._arrays.items()}
+
+    def like(self, point: SpecialPoint) -> Array:
+        """Those in ops of the same kind as a point of the other model.
+
+        Of two constants with as many elements, only numbers at the same index count as shared.
+        """
+        kind, values = self._kind(point), point.values
+        rivals = self._arrays[kind] if len(values) > 2 else ()
+        if same_length := [one for one in rivals if len(one) == len(values)]:
+            nearest = min(same_length, key=lambda one: np.sum(one != values))
+            return np.setdiff1d(nearest, values[nearest != values])
+        return self._all.get(kind, np.zeros(0))
+
+    @staticmethod
+    def _kind(point: SpecialPoint) -> Hashable:
+        return point.kind, point.kind == "clamp" or point.function
 
 
 def _neighbours(value: float, is_whole: bool, is_suspect: bool) -> list[float]:
