@@ -6,9 +6,10 @@ import pytest
 import tracer
 from tests.dialects.tflite.building import new_model
 from tests.models import at, found, real_shapes, save, shapes, traced
-from tracer.engine.patterns import Pattern, Patterns
+from tracer.engine.patterns import Pattern
 from tracer.engine.record import Options
 from tracer.engine.run import run
+from tracer.engine.sharing import StepSharing
 
 SAMPLES = """attention.onnx attention.ort broken_head.onnx classifier.pte decoder.pt2 mobilenet.h5
     detector.ncnn.param mobilenet.tflite mobilenet.xml mobilenet_saved_model patches.mlir unet.pb
@@ -40,7 +41,7 @@ def test_layers_with_their_own_weights_share_patterns(model, followed, monkeypat
     assert set(followed) == {"MatMul", "LayerNormalization", "Gemm"}
     original = tracer.load(path)
     assert tracer.diff(original, path).verdict == "same"
-    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    monkeypatch.setattr(StepSharing, "pattern_for", lambda *_: None)
     assert traced(path) == shared
 
 
@@ -144,11 +145,13 @@ def spelled_out(path):
 def test_a_sample_has_the_same_steps_with_every_pattern_and_with_none(
     samples, name, followed, monkeypatch
 ):
-    find = Patterns.find
-    monkeypatch.setattr(Patterns, "find", lambda *node: find(*node) or find(*node) or find(*node))
+    find = StepSharing.pattern_for
+    monkeypatch.setattr(
+        StepSharing, "pattern_for", lambda *node: find(*node) or find(*node) or find(*node)
+    )
     shared = spelled_out(samples / name)
     assert followed
-    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    monkeypatch.setattr(StepSharing, "pattern_for", lambda *_: None)
     assert spelled_out(samples / name) == shared
 
 
@@ -176,5 +179,5 @@ def test_quantised_layers_share_patterns_and_keep_their_scales(
     path = quantised_layers(tmp_path / "model.tflite", [0.5] * 4 + [last])
     shared = meanings()
     assert followed == ["FULLY_CONNECTED"] * count
-    monkeypatch.setattr(Patterns, "find", lambda *_: None)
+    monkeypatch.setattr(StepSharing, "pattern_for", lambda *_: None)
     assert meanings() == shared

@@ -6,8 +6,8 @@ stopped with `NotShared`. So the steps of a rule that ends are right for every l
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar, cast
 
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Cause, CauseKind, Dim
@@ -15,10 +15,9 @@ from tracer.engine.settling import from_declared
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Relation
 from tracer.ir.constant import Constant
-from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.types import Declared
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
 
 SOME_ABSENT_WEIGHT = Cause(CauseKind.ABSENT)
@@ -33,11 +32,13 @@ def _refuse(*_: object, **__: object) -> NoReturn:
     raise NotShared
 
 
-_NOT_SHARED: Any = property(_refuse)
+class _StandIn:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotShared
 
 
 class HiddenContents:
-    """The contents of a small weight. They differ by layer, and few rules read them."""
+    """The contents of a small weight, which a rule may only test for being known."""
 
     __iter__ = __len__ = __getitem__ = __eq__ = __hash__ = __add__ = __radd__ = __mul__ = _refuse
 
@@ -45,104 +46,98 @@ class HiddenContents:
         return True
 
 
-def has_hidden_contents(ref: Ref) -> bool:
-    """Whether a small tensor holds weights: floats, or their codes."""
-    is_coded = ref.constant and ref.value and ref.value.quantization
-    return bool(ref.fact.contents and (ref.fact.dtype in FLOATS or is_coded))
-
-
-class HiddenScales:
+class HiddenScales(_StandIn):
     """The quantisation of a node's tensor, which a rule may only pass on, as a step's `coding`."""
 
-    scale = zero_point = axis = _NOT_SHARED
     __eq__ = __hash__ = _refuse
 
     def __init__(self, place: int) -> None:
         self.place = place  # among the node's inputs and then its outputs
 
 
+class _StandInConstant(_StandIn):
+    def __init__(self, constant: Constant) -> None:
+        self.dtype, self.shape, self.size = constant.dtype, constant.shape, constant.size
+        if constant.coding is None:
+            self.coding = None
+
+
+class _StandInTensor(Ref):
+    __slots__ = ()
+    step = value = visit = likeness = cast(Any, property(_refuse, lambda *_: None))
+
+
+def stand_in_tensor(ref: Ref, hides_contents: bool) -> Ref:
+    fact: Any = ref.fact
+    if hides_contents:
+        fact = Fact(fact.dtype, fact.shape, cast(Any, HiddenContents()))
+    constant: Any = None if ref.constant is None else _StandInConstant(ref.constant)
+    return _StandInTensor(fact, None, shared_origin(ref), constant)
+
+
 def shared_origin(ref: Ref) -> Cause | None:
     """Why a tensor's values are unknown, without saying which weight is absent."""
-    return SOME_ABSENT_WEIGHT if ref.constant and ref.origin else ref.origin
+    return ref.origin if ref.origin is None or ref.constant is None else SOME_ABSENT_WEIGHT
 
 
-class StandInConstant(Constant):
-    __slots__ = ("_real",)
-    payload = high_first = file_bytes = blocks = _NOT_SHARED
-    coding: Any = property(lambda self: self._real.coding and _refuse())
+class _StandInValue(_StandIn):
+    """It tells whether it is quantised and, for a result, the type that the file declares."""
 
-    def __init__(self, constant: Constant) -> None:
-        self.dtype, self.shape, self._real = constant.dtype, constant.shape, constant
-
-
-class StandInTensor(Ref):
-    __slots__ = ()
-    step = value = visit = likeness = _NOT_SHARED
-
-    def __init__(self, ref: Ref, hides_contents: bool) -> None:
-        self.fact, self.origin = ref.fact, shared_origin(ref)
-        self.constant = ref.constant and StandInConstant(ref.constant)
-        if hides_contents:
-            hidden: Any = HiddenContents()
-            self.fact = Fact(ref.fact.dtype, ref.fact.shape, hidden)
-
-
-class StandInOperand(Value):
-    """It tells only whether it is quantised, and notes that it was asked."""
-
-    __slots__ = ("_real", "scales", "was_asked")
-    id = declared = constant = name = aliases = _NOT_SHARED
-    quantization: Any = property(lambda self: self._asked().quantization and self.scales)
-
-    def __init__(self, value: Value, place: int) -> None:
-        self._real, self.was_asked = value, False
+    def __init__(self, value: Value, place: int, is_result: bool) -> None:
+        self._real, self._is_result, self.was_asked = value, is_result, False
         self.scales = HiddenScales(place) if value.quantization else None
 
-    def _asked(self) -> Value:
+    @property
+    def quantization(self) -> HiddenScales | None:
         self.was_asked = True
-        return self._real
+        return self.scales
+
+    @property
+    def declared(self) -> Declared | None:
+        self.was_asked = True
+        return self._real.declared if self._is_result else _refuse()
 
 
-class StandInResult(StandInOperand):
-    """It also tells the type that the file declares."""
-
-    __slots__ = ()
-    declared: Any = property(lambda self: self._asked().declared)
-
-
-class StandInNode(Node):
-    __slots__ = ()
-    name = after = label = stated_origin = extension = payload = _NOT_SHARED
-    inputs: list[StandInOperand | None]
-    outputs: list[StandInResult | None]
-
+class _StandInNode(_StandIn):
     def __init__(self, node: Node) -> None:
         self.dialect, self.op, self.rule = node.dialect, node.op, node.rule
-        self.version, self.attributes = node.version, node.attributes
-        operands, results = enumerate(node.inputs), enumerate(node.outputs, len(node.inputs))
-        self.inputs = [StandInOperand(value, at) if value else None for at, value in operands]
-        self.outputs = [StandInResult(value, at) if value else None for at, value in results]
+        self.version, self.attributes, self._real = node.version, node.attributes, node
+        self.values: list[_StandInValue | None] = []  # made when a rule first asks, as few do
 
+    @property
+    def inputs(self) -> list[_StandInValue | None]:
+        return self._made_values()[: len(self._real.inputs)]
+
+    @property
+    def outputs(self) -> list[_StandInValue | None]:
+        return self._made_values()[len(self._real.inputs) :]
+
+    @property
     def was_asked_for_types(self) -> bool:
-        return any(value.was_asked for value in (*self.inputs, *self.outputs) if value)
+        return bool(self.values) and any(value.was_asked for value in self.values if value)
+
+    def _made_values(self) -> list[_StandInValue | None]:
+        if not self.values:
+            count, real = (
+                len(self._real.inputs),
+                enumerate((*self._real.inputs, *self._real.outputs)),
+            )
+            self.values = [_StandInValue(one, at, at >= count) if one else None for at, one in real]
+        return self.values
 
 
 class StandInLowering(Lowering):
     """Puts a rule's questions to the real node, and keeps them with their answers."""
 
-    __slots__ = ("_real", "questions")
-    node: StandInNode
+    __slots__ = ("_real", "questions", "stand_in")
 
     def __init__(
-        self,
-        node: Node,
-        operands: Sequence[Ref | None],
-        scope: StandInScope,
-        ignored: frozenset[str],
+        self, node: Node, operands: list[Ref | None], scope: StandInScope, ignored: frozenset[str]
     ) -> None:
-        super().__init__(StandInNode(node), operands, scope, scope, ignored)
-        self._real = node
+        self._real, self.stand_in = node, _StandInNode(node)
         self.questions: list[tuple[Callable[..., object], tuple[object, ...], object]] = []
+        super().__init__(cast(Node, self.stand_in), operands, scope, scope, ignored)
+        scope.site = Visit(self.node, None, operands)
 
     def ask(self, question: Callable[..., _Answer], *arguments: object) -> _Answer:
         answer = question(self._real, *arguments)

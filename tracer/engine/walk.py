@@ -16,8 +16,8 @@ from tracer.engine.element_types import TypeChecks
 from tracer.engine.given import GivenFacts
 from tracer.engine.naming import title
 from tracer.engine.node_checks import NodeChecks
-from tracer.engine.patterns import Patterns
 from tracer.engine.record import Options, Trace
+from tracer.engine.sharing import StepSharing
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.constant import Constant
@@ -58,7 +58,7 @@ class Walker:
         self.hidden_faults: dict[Node, Finding] = {}  # in a body of it that is not shown
         self._types, self._retyping = TypeChecks(model, options), options.retyping
         self.checks = NodeChecks(model)
-        self._patterns = Patterns(self.checks, self.scope, self._types)
+        self._sharing = StepSharing(self.checks, self.scope, self._types)
         self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
@@ -113,7 +113,7 @@ class Walker:
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """The hot loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
-        find_pattern, changed, edited = self._patterns.find, self.changed, self._edited
+        pattern_for, changed, edited = self._sharing.pattern_for, self.changed, self._edited
         given_shapes = self.given.shapes.keys() or None
         visits = []
         for node in nodes:
@@ -133,7 +133,7 @@ class Walker:
                 first is None
                 or node in edited
                 or (given_shapes is not None and not given_shapes.isdisjoint(outputs))
-                or (pattern := find_pattern(node, inputs)) is None
+                or (pattern := pattern_for(node, inputs)) is None
             ):
                 self.lower(visit)
                 continue

@@ -12,6 +12,16 @@ from tracer.ir.graph import Graph, Node, Value
 from tracer.meanings.meaning import Meaning
 
 
+class Likeness:
+    """One object for all tensors of which the same is known. tracer.engine.sharing makes them."""
+
+    __slots__ = ("can_be_shared", "hides_contents")
+
+    def __init__(self, can_be_shared: bool, hides_contents: bool) -> None:
+        self.can_be_shared = can_be_shared  # a node that reads or makes it may copy another's steps
+        self.hides_contents = hides_contents  # the tensors are small weights, whose values differ
+
+
 @dataclass(slots=True, eq=False, repr=False)  # a repr would spell out the whole graph
 class Ref:
     """One tensor at one place in the trace: a fact, and where it comes from."""
@@ -23,7 +33,7 @@ class Ref:
     # Set by the engine where the ref stands for a native value.
     value: Value | None = None
     visit: Visit | None = None
-    likeness: object = None  # see tracer.engine.patterns
+    likeness: Likeness | None = None  # set when it is first needed
 
     @property
     def native(self) -> Value:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from tracer.engine.frames import walk_frames
 from tracer.engine.limits import Expansion
-from tracer.engine.patterns import Patterns
 from tracer.engine.record import Options, Trace
+from tracer.engine.sharing import StepSharing
 from tracer.engine.walk import Walker
 from tracer.facts.knowledge import Checkpoint
 from tracer.ir.constant import Absent, Constant
@@ -94,7 +94,7 @@ class Rewalker(Walker):
             self._first_reads.popitem()
         scope.knowledge.restore(mark.knowledge)
         self.expansion = Expansion(self.model)
-        self._patterns = Patterns(self.checks, scope, self._types)
+        self._sharing = StepSharing(self.checks, scope, self._types)
 
     def at(self, position: int) -> list[Visit]:
         """The visits of a position, those in bodies included."""

@@ -79,12 +79,12 @@ class OnnxGraphReader:
         inputs = [
             Value(info.name, self._decoder.declared(info.type))
             for info in proto.input
-            if not names.get(info.name)
+            if not names.own.get(info.name)
         ]
         self._define(inputs, names)
         nodes = self._nodes(proto.node, names, context)
         self._declare((*proto.input, *proto.value_info, *proto.output), names, inputs)
-        outputs = [names[info.name] or Value("") for info in proto.output]
+        outputs = [names.find(info.name) or Value("") for info in proto.output]
         return Graph(proto.name, inputs, outputs, nodes, constants)
 
     def functions(self, opsets: Mapping[str, int]) -> dict[str, Graph]:
@@ -97,11 +97,11 @@ class OnnxGraphReader:
             )
             names = DefinedValues(proto.node, None)
             inputs = [Value(name) for name, is_there in zip(proto.input, present) if is_there]
-            names.update(dict.fromkeys(proto.input))
-            names.update({value.id: value for value in inputs if value.id})
+            names.own.update(dict.fromkeys(proto.input))
+            names.own.update({value.id: value for value in inputs if value.id})
             nodes = self._nodes(proto.node, names, context)
             self._declare(proto.value_info, names, inputs)
-            outputs = [names[name] or Value("") for name in proto.output]
+            outputs = [names.find(name) or Value("") for name in proto.output]
             instances[key] = Graph(proto.name, inputs, outputs, nodes)
         return instances
 
@@ -109,7 +109,7 @@ class OnnxGraphReader:
         self, values: Sequence[Value], names: DefinedValues, severity: str = "error"
     ) -> None:
         named = {value.id: value for value in values if value.id}
-        names.update(named)
+        names.own.update(named)
         if len(named) < len(values):
             for name in repeated(value.id for value in values if value.id):
                 self._faults.duplicate(name, "tensors", severity=severity)
@@ -117,7 +117,7 @@ class OnnxGraphReader:
     def _declare(self, infos: Iterable[Any], names: DefinedValues, inputs: Sequence[Value]) -> None:
         given = set(inputs)
         for info in infos:
-            value = names.get(info.name)
+            value = names.own.get(info.name)
             if value is None or value in given:
                 continue
             declared = self._decoder.declared(info.type)
@@ -133,22 +133,22 @@ class OnnxGraphReader:
         """The hot loop: each read of a protobuf field makes an object, so each is read once."""
         nodes = []
         shared, functions = self._shared, self._functions
-        opsets = context.opsets
+        own, opsets = names.own, context.opsets
         default_version = opsets["onnx"]
         for proto in protos:
             op, raw = proto.op_type, proto.attribute[:]
             inputs: list[Value | None] = []
             for name in proto.input[:]:
-                inputs.append(names[name])
+                inputs.append(own[name] if name in own else names.find(name))
             attributes = shared.get(tuple(raw)) if raw else _NO_ATTRIBUTES
             if attributes is None:
                 attributes = self._attributes(tuple(raw), names, context)
             outputs: list[Value | None] = []
             for name in proto.output[:]:
-                value = names[name] = self._known(name, names) if name in names else Value(name)
+                value = own[name] = self._known(name, names) if name in own else Value(name)
                 outputs.append(value)
             name = proto.name or _first_id(outputs) or op
-            node = Node(name, "onnx", op, inputs, outputs, attributes, default_version)
+            node = Node(name, "onnx", op, tuple(inputs), outputs, attributes, default_version)
             if domain := proto.domain:
                 node.dialect = dialect_of(domain)
                 node.version = opsets.get(node.dialect, 1)

@@ -8,26 +8,28 @@ from typing import Any
 from tracer.ir.graph import Value
 
 
-class DefinedValues(dict[str, Value | None]):
+class DefinedValues:
     """The values that one graph has defined so far. The empty name is an operand left out."""
 
     def __init__(self, nodes: Sequence[Any], outer: DefinedValues | None) -> None:
-        super().__init__({"": None})
+        self.own: dict[str, Value | None] = {"": None}
         self.early: dict[str, Value] = {}  # read before the node that makes them
         self.unsorted = False
         self._nodes, self._outer = nodes, outer
         self._results: set[str] | None = None
 
-    def __missing__(self, name: str) -> Value | None:
-        chain = [self]
-        while (outer := chain[-1]._outer) is not None:
-            if name in outer:
-                return outer[name]
-            chain.append(outer)
+    def find(self, name: str) -> Value | None:
+        chain: list[DefinedValues] = []
+        names: DefinedValues | None = self
+        while names is not None:
+            if name in names.own:
+                return names.own[name]
+            chain.append(names)
+            names = names._outer
         # What no graph ever makes is dangling: a value without a source, for the engine to report.
         owner = next((names for names in chain if names._will_make(name)), chain[-1])
         owner.unsorted = True
-        value = owner[name] = owner.early[name] = Value(name)
+        value = owner.own[name] = owner.early[name] = Value(name)
         return value
 
     def _will_make(self, name: str) -> bool:
