@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tracer.dims.bounds import at_most, greatest, least, symbol
 from tracer.dims.cause import Cause, CauseKind
 from tracer.dims.division import ceil_div, floor_div
-from tracer.dims.expr import Dim, Expr, Symbol, exact_div, weight
+from tracer.dims.expr import Dim, Expr, Symbol, add_up, exact_div, weight
 from tracer.dims.extrema import broadcast, clamp, folded, maximum, minimum, misses_zero, never_one
 from tracer.dims.logic import (
     absolute,
@@ -28,6 +28,7 @@ __all__ = [
     "Expr",
     "Symbol",
     "absolute",
+    "add_up",
     "at_most",
     "broadcast",
     "ceil_div",

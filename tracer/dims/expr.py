@@ -6,7 +6,7 @@ sorting run at C speed; its bounds ride along and take no part in equality.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, TypeAlias
 
 from tracer.dims.cause import Cause
@@ -159,6 +159,23 @@ def polynomial(terms: dict[Monomial, int], const: int = 0) -> Dim:
     const += terms.pop((), 0)
     kept = sorted([term for term in terms.items() if term[1]])
     return Expr(tuple(kept), const) if kept else const
+
+
+def add_up(dims: Iterable[Dim]) -> Dim:
+    """The sum, in one pass. `sum` sorts the terms again for each dim, which is quadratic."""
+    const, exprs = 0, []
+    for dim in dims:
+        if isinstance(dim, int):
+            const += dim
+        else:
+            exprs.append(dim)
+    if len(exprs) < 2:
+        return exprs[0] + const if exprs else const
+    terms: dict[Monomial, int] = {}
+    for expr in exprs:
+        for factors, coefficient in all_terms(expr):
+            terms[factors] = terms.get(factors, 0) + coefficient
+    return polynomial(terms, const)
 
 
 def bare(atom: Atom) -> Expr:

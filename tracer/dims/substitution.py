@@ -19,6 +19,7 @@ from tracer.dims.expr import (
     Min,
     Positive,
     Symbol,
+    add_up,
     bare,
     compound,
 )
@@ -67,13 +68,13 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     replaced = {atom: _replaced(atom, values) for atom in dim.atoms()}
     if all(value is None for value in replaced.values()):
         return dim
-    total: Dim = dim.const
+    terms: list[Dim] = [dim.const]
     for factors, k in dim.terms:
         term: Dim = k
         for atom in factors:
             term *= bare(atom) if (value := replaced[atom]) is None else value
-        total += term
-    return total
+        terms.append(term)
+    return add_up(terms)
 
 
 def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int:
