@@ -95,6 +95,7 @@ def _term_range(factors: Monomial) -> tuple[float, float]:
 
 
 def _by_intervals(dim: Dim) -> float:
+    """A lower bound from the atoms' own bounds, term by term."""
     if isinstance(dim, int):
         return dim
     total: float = dim.const

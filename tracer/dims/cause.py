@@ -7,6 +7,8 @@ from enum import Enum
 
 
 class CauseKind(Enum):
+    """The reasons for which a size is not a number."""
+
     INPUT = "input"  # an axis of a model input
     DATA = "data"  # depends on the values that flow through the model
     JOIN = "join"  # differs between branches or between iterations

@@ -23,6 +23,8 @@ class Atom(str):
 
 
 class Symbol(Atom):
+    """A size that is not a number: a free input dim, or a size that depends on data."""
+
     __slots__ = ("cause", "limit")
     cause: Cause
     limit: Expr | None  # an upper bound in other symbols
@@ -179,6 +181,7 @@ def add_up(dims: Iterable[Dim]) -> Dim:
 
 
 def bare(atom: Atom) -> Expr:
+    """An atom as an expression."""
     return Expr((((atom,), 1),), 0)
 
 

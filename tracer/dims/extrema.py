@@ -51,6 +51,7 @@ def broadcast(first: Dim, second: Dim) -> Dim:
 
 
 def never_one(dim: Dim) -> bool:
+    """Whether a dim is proved never to be 1, so that it cannot be broadcast."""
     if isinstance(dim, int):
         return dim != 1
     return least(dim) > 1 or greatest(dim) < 1 or misses_zero(dim - 1)
@@ -83,7 +84,10 @@ def _extremum(kind: type[Atom], dims: Iterable[Dim]) -> Dim:
 
 
 def _undominated(groups: list[list[Dim]], covers: Callable[[Dim, Dim], bool]) -> list[Dim]:
-    """A group is the args of one extremum, which were compared with each other when it was made."""
+    """Drops each arg that another one always beats.
+
+    A group is the args of one extremum, which were compared with each other when it was made.
+    """
     kept: list[Dim] = []
     for group in groups:
         new = []

@@ -43,6 +43,7 @@ def disjunction(first: Dim, second: Dim) -> Dim:
 
 
 def select(condition: Dim, yes: Dim, no: Dim) -> Dim:
+    """One of two dims, by a condition."""
     if isinstance(condition, int):
         return yes if condition else no
     gain = yes - no
@@ -61,7 +62,7 @@ def select(condition: Dim, yes: Dim, no: Dim) -> Dim:
 
 
 def tests(condition: Dim) -> list[Atom]:
-    """The Positive atoms whose product `condition` is; none if it has another form."""
+    """The Positive atoms whose product is `condition`; none if it has another form."""
     if isinstance(condition, Expr) and len(condition.terms) == 1 and not condition.const:
         factors, k = condition.terms[0]
         if k == 1 and all(type(atom) is Positive for atom in factors):

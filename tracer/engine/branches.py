@@ -1,4 +1,4 @@
-"""Branches: one arm if the condition is known, and else all of them, joined."""
+"""Traces branches. A known condition picks one arm; otherwise all are traced and joined."""
 
 from __future__ import annotations
 
@@ -21,13 +21,14 @@ from tracer.steps.scope import BranchFindings, TraceScope
 
 
 def single(scope: TraceScope, ref: Ref) -> Dim | None:
-    """The one integer or bool that a tensor holds, if it is followed."""
+    """The one integer or bool that a tensor holds; None if its contents are unknown."""
     contents = scope.knowledge.refresh(ref.fact).contents
     only = contents[0] if contents and len(contents) == 1 else None
     return only if isinstance(only, int | Expr) else None
 
 
 def truth(scope: TraceScope, ref: Ref) -> Dim | None:
+    """A one-element tensor as a condition: a dim that is 0 or 1. None if it is unknown."""
     value = single(scope, ref)
     if value is None or ref.fact.dtype == "bool":
         return value
@@ -35,7 +36,7 @@ def truth(scope: TraceScope, ref: Ref) -> Dim | None:
 
 
 def assume(scope: TraceScope, condition: Dim | None) -> None:
-    """Learns that a condition holds. Call it inside an attempt."""
+    """Learns that a condition holds. Call it inside `scope.attempt()`, which forgets it again."""
     for test in tests(1 if condition is None else condition):
         scope.knowledge.learn_nonnegative(test.args[0] - 1)
 
@@ -67,6 +68,10 @@ def _all_arms(
     picks: Sequence[int],
     count: int,
 ) -> list[Ref]:
+    """Traces each arm under its guard, and joins the results of those that have no error.
+
+    `picks` has the value of `chooser` that selects each arm, out of `count` values.
+    """
     attempts: list[BranchFindings] = []
     earlier = len(scope.visit.bodies)
     sound: list[tuple[Sequence[Ref], Dim | None]] = []
@@ -130,4 +135,5 @@ def covering(
 
 
 def stated(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> list[Ref]:
+    """Makes a step, and gives its results."""
     return list(apply(scope, meaning, operands).results)

@@ -1,4 +1,4 @@
-"""Compares a traced shape with the one that the file stores."""
+"""Compares a traced shape with its *claim*: the shape that the file stores for that tensor."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Checks each op's element types as its format's loader would, and gives its results theirs.
+"""Checks each op's element types as its format's loader would, and sets its results' types.
 
-After a misfit the walk goes on with the type that was most likely meant, so that each finding is a
-fault of its own.
+After a type error the walk goes on with the type that was most likely meant. So each finding is a
+separate fault, and not an echo of an earlier one.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ class TypeChecks:
         self._holds_constants = own if own and own.declared == "all" else None
 
     def ties(self, visit: Visit) -> list[Tie]:
+        """The groups of the op's operands and results that must share a type."""
         node = visit.node
         op = self._ops[node.dialect, node.rule or node.op, node.version]
         return op.ties(node, visit.inputs) if op else []
@@ -93,7 +94,7 @@ class TypeChecks:
 
     def _faults(self, op: TypedOp, visit: Visit, node: Node) -> Iterator[TypeFinding]:
         loader = op.loader
-        dtypes = [self._certain(ref, loader) if ref else None for ref in visit.inputs]
+        dtypes = [self._loaders_type(ref, loader) if ref else None for ref in visit.inputs]
         is_sound = all(
             dtype or not ref or ref.fact.held for ref, dtype in zip(visit.inputs, dtypes)
         )
@@ -103,8 +104,8 @@ class TypeChecks:
                 continue
             dtype = tie.result(dtypes)
             if not tie.holds(dtypes):
-                dtype, is_sound = _meant(tie, visit, dtypes), False
-                yield _misfit(tie, visit, dtypes, dtype, loader)
+                dtype, is_sound = _likely_type(tie, visit, dtypes), False
+                yield _type_error(tie, visit, dtypes, dtype, loader)
             for place in tie.results if dtype else ():
                 settled.add(place)
                 _retype(visit.outputs[place], dtype)
@@ -118,7 +119,7 @@ class TypeChecks:
                     # Its readers must restate the declared type, so that is the one it has.
                     _retype(ref, self._contradiction(ref.native, ref.fact.dtype) or ref.fact.dtype)
 
-    def _certain(self, ref: Ref, loader: Loader) -> str | None:
+    def _loaders_type(self, ref: Ref, loader: Loader) -> str | None:
         """A tensor's type, unless the loader may take it for another."""
         fact, value = ref.fact, ref.value
         if fact.held is not None or fact.dtype in NO_TENSORS:
@@ -139,7 +140,7 @@ class TypeChecks:
         self, at: Visit, ref: Ref, value: Value, loader: Loader
     ) -> Iterator[TypeFinding]:
         """`value` is the tensor's own, or the parameter of a body that it is passed to."""
-        found = ref.fact.dtype if value is ref.value else self._certain(ref, loader)
+        found = ref.fact.dtype if value is ref.value else self._loaders_type(ref, loader)
         wanted = self._contradiction(value, found)
         if not (found and wanted and self._heeds_declared) or ref.fact.held is not None:
             return
@@ -154,7 +155,7 @@ class TypeChecks:
         for body in visit.bodies if name in loader.calls else ():
             for value, ref in zip(body.graph.inputs, body.inputs):
                 yield from self._misdeclared(visit, ref, value, loader)
-        wanted = [self._certain(ref, loader) for ref in last.outputs]
+        wanted = [self._loaders_type(ref, loader) for ref in last.outputs]
         among: Literal["arms", "iterations"] = "arms"
         bodies = visit.bodies if name in loader.branches else ()
         if name in loader.loops:  # a carried type that changes has been widened to none
@@ -163,7 +164,7 @@ class TypeChecks:
             among, bodies = "iterations", [last]
         for body in bodies:
             for ref, dtype in zip(body.outputs, wanted):
-                found = self._certain(ref, loader)
+                found = self._loaders_type(ref, loader)
                 if found and dtype and found != dtype and dtype not in NO_TENSORS:
                     details = TypeClash(found=found, wanted=dtype, tensors=[ref], among=among)
                     yield TypeFinding("type-mismatch", loader.severity, visit, details)
@@ -184,8 +185,11 @@ def _runs(visit: Visit, loader: Loader) -> bool:
     )
 
 
-def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
-    """The type with most witnesses. Data counts for more than a constant, and a float wins ties."""
+def _likely_type(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
+    """The type that was most likely meant, by vote.
+
+    Data counts for more than a constant, and a float wins a draw.
+    """
     votes: Counter[str] = Counter()
     for place in tie.operands:
         if (dtype := dtypes[place]) and (ref := visit.inputs[place]):
@@ -199,7 +203,7 @@ def _meant(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
     return max(votes, key=lambda t: (tie.allows(t), votes[t], t in FLOATS, dtypes.count(t)))
 
 
-def _misfit(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> TypeFinding:
+def _type_error(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> TypeFinding:
     types = tie.types(dtypes)
     given = [(n, port) for n, port in zip(tie.operands, tie.ports) if dtypes[n]]
     tensors = [ref for n, _ in given if (ref := visit.inputs[n])]

@@ -1,4 +1,7 @@
-"""Walks a graph whose branches and loops are edges, as in TensorFlow 1. The visits stay flat."""
+"""Walks a graph whose branches and loops are made of edges, as in TensorFlow 1.
+
+Such a graph has Switch and Merge nodes where others have bodies, so its log is not nested.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +49,8 @@ def walk_frames(walker: NodeWalker, graph: Graph, parent: Visit | None) -> list[
 
 
 class _FlatWalk:
+    """Walks the nodes of each loop level, each under the branch conditions that it depends on."""
+
     def __init__(self, walker: NodeWalker, graph: Graph, parent: Visit | None) -> None:
         self.walker, self.graph, self.parent = walker, graph, parent
         # Asking for the rule of a source, which has no inputs, would load the whole dialect.
@@ -102,7 +107,7 @@ class _FlatWalk:
 
 
 class _FlatLoop:
-    """Gives one frame to `Loop` as a test and a body."""
+    """Presents the nodes of one TensorFlow 1 loop to `Loop`, as a test and a body."""
 
     def __init__(self, flat: _FlatWalk, frame: LoopLevel, test: Node) -> None:
         self._flat, self._frame, self._walker = flat, frame, flat.walker
@@ -139,7 +144,7 @@ class _FlatLoop:
         return visits + self._exits(finals, cause)
 
     def _changed(self) -> list[Node]:
-        """The merges whose values are not just handed on, so that a weight stays a constant."""
+        """The merges whose values change. Leaving out the others keeps weights constant."""
         scope = self._walker.scope
         # Of these nothing is known, so no branch can be decided as if for the first iteration.
         blank = Fact(None, None, None, scope.cause(CauseKind.JOIN))
@@ -176,7 +181,7 @@ class _FlatLoop:
         return [self._walker.ref(self._nexts[merge]) for merge in self._changing]
 
     def _shown(self) -> list[Visit]:
-        """Makes the chosen pass the current one, closes its cycles, and puts the site into it."""
+        """The visits of the pass that the log shows, with their back edges connected."""
         site, refs = self._site, self._walker.refs
         visits, site.bodies = site.bodies[-1].visits, ()
         for visit in visits:

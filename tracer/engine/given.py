@@ -23,6 +23,8 @@ from tracer.steps.scope import TraceScope
 
 
 class GivenFacts:
+    """The facts of the inputs, and the constants and result shapes that the user has set."""
+
     def __init__(self, model: Model, options: Options, scope: TraceScope) -> None:
         self._scope, self._sizes, self._most = scope, options.dims, options.most
         self._symbols: dict[str, Dim] = {}  # by the file's or the user's text for them
@@ -130,6 +132,10 @@ class GivenFacts:
     def _symbol(
         self, text: str | None, stem: str, cause: Cause, low: int = 1, high: float = inf
     ) -> Dim:
+        """The size of an input's dim that the file or the user calls `text`.
+
+        That is the user's number for it, or else a symbol, which is named after `stem`.
+        """
         if text not in self._symbols:
             name = stem
             while text != name and name in self._taken:

@@ -1,4 +1,4 @@
-"""Branches in a flat graph: the choices of forks that each node's running depends on."""
+"""Branches in a TensorFlow 1 graph: which outputs of which Switch nodes make each node run."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ from tracer.steps.scope import TraceScope
 
 @dataclass(frozen=True, slots=True)
 class GuardedChoice:
+    """A Switch on `chooser` sends its data to this output."""
+
     chooser: Ref
     output: int
     condition: Dim | None  # under which the chooser picks this output, if that is followed
@@ -35,7 +37,10 @@ Guard: TypeAlias = tuple[GuardedChoice, ...] | None
 
 
 class Guards:
-    """The guards of one pass over one frame. What has none runs whenever the frame does."""
+    """The choices that each node depends on, in one pass over one loop level.
+
+    A node that depends on none runs whenever its level does.
+    """
 
     def __init__(self, scope: TraceScope) -> None:
         self._scope = scope
@@ -56,7 +61,7 @@ class Guards:
         return tuple(picks.values())
 
     def of_merge(self, node: Node) -> Guard:
-        """What its live operands have in common."""
+        """The choices that all of a merge's operands share, leaving out those that never arrive."""
         live = [
             guard for value in node.inputs if (guard := self._guards.get(value, ())) is not None
         ]
@@ -90,7 +95,11 @@ class Guards:
 
     @contextmanager
     def under(self, guard: Guard) -> Iterator[None]:
-        """Nothing that is learned inside outlives it. Errors become warnings, or none if dead."""
+        """Traces nodes that run only after these choices.
+
+        What is learned inside is forgotten afterwards. Errors become warnings, and are dropped if
+        the nodes never run.
+        """
         scope = self._scope
         with scope.attempt() as attempt:
             for choice in guard or ():
@@ -119,7 +128,10 @@ class Guards:
         return list(dict.fromkeys(error for _, error, _ in failed))
 
     def merged(self, node: Node, operands: Sequence[Ref | None]) -> list[Ref]:
-        """A merge's value and its place. Wherever the model runs, it has come by a sound way."""
+        """A merge's two results: the value, and the index of the operand that arrived.
+
+        Operands behind an error are left out, since a model that runs did not come that way.
+        """
         scope, arms = self._scope, self._arms(node)
         sound = [
             (place, ref, _conjunction(own))

@@ -1,6 +1,6 @@
-"""Holds the sizes that the user gave against the guards and ranges that a model has for its inputs.
+"""Checks the sizes that the user gave against the ranges and guards that a model states.
 
-The graph itself runs without them, so a broken guard is a warning, and nothing is learned from one.
+The graph itself can run outside them. So a broken guard is a warning, and proves nothing.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _AXIS = re.compile(r"(\w+)_axis(\d+)\b")
 
 
 def refused_sizes(trace: Trace) -> list[Finding]:
-    """An export's guards include its ranges."""
+    """A warning for sizes that the model does not accept. An export's guards include its ranges."""
     found = [_broken_guard(trace)] if trace.model.guards else map(_out_of_range, trace.main.inputs)
     return list(filter(None, found))
 

@@ -39,7 +39,7 @@ def excess(fact: Fact) -> str | None:
 
 
 def bounded(scope: TraceScope, fact: Fact) -> Fact:
-    """An op's result, or nothing known if it is past a limit: ranks and sizes can square."""
+    """An op's result, or an unknown one if it is past a limit. One op can square a size."""
     if (what := excess(fact)) is None:
         return fact
     return Fact(fact.dtype, None, None, scope.cause(CauseKind.UNTRACKED, f"its result has {what}"))

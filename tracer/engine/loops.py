@@ -1,4 +1,4 @@
-"""Loops: trace the body until the carried facts are stable, and try to count the iterations."""
+"""Traces loops: repeats the body until the carried shapes stop changing, and counts the trips."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _MOST_UNROLLED = 128  # iterations that are followed one by one, where no formul
 
 
 class Loop:
+    """One loop at one call site."""
+
     def __init__(
         self,
         scope: TraceScope,
@@ -38,6 +40,7 @@ class Loop:
         self._site = scope.visit
 
     def results(self) -> list[Ref]:
+        """The final carried values, and then the results that are stacked over the iterations."""
         scope, site = self._scope, self._site
         earlier = site.bodies
         carried = LoopCarried(scope, [scope.knowledge.refresh(ref.fact) for ref in self._entry])
@@ -95,7 +98,7 @@ class Loop:
     def _later_errors(
         self, carried: LoopCarried, second: Sequence[Fact], trips: int
     ) -> list[Finding]:
-        """The errors of the second iteration or the last, which widening hides too."""
+        """The errors of the second or the last iteration, which symbols for all iterations hide."""
         site, shown = self._site, self._site.bodies
         for number, facts in ((1, second), (trips - 1, carried.finals(trips - 1))):
             with suppress(Unknowable), self._scope.attempt() as trial:
@@ -106,6 +109,7 @@ class Loop:
         return []
 
     def _trips(self, carried: LoopCarried, condition: Dim | None) -> Dim:
+        """How many iterations run: a formula where they can be counted, or else a new symbol."""
         limit, count = self._limit, None
         if condition is not None and condition in carried.nexts:
             # The flag is carried: it was set before the loop, and then by each iteration.
@@ -158,6 +162,7 @@ class Loop:
         return None
 
     def _stack(self, carried: LoopCarried, fact: Fact, trips: Dim) -> Fact:
+        """The fact of a result that is stacked over the iterations."""
         if fact.shape is None:
             return Fact(fact.dtype, None, None, fact.cause)
         scope = self._scope

@@ -9,6 +9,7 @@ from tracer.ir.graph import Graph, Model, Value
 
 
 def title(value: Value) -> str:
+    """The name that the user knows a value by."""
     return value.name or value.id
 
 
@@ -45,7 +46,7 @@ def named(name: str, values: Iterable[Value], kind: str) -> Value:
 
 
 def offer(name: str, names: Iterable[str], kind: str) -> str:
-    """What the user may have meant."""
+    """A clause that lists the choices, or the names closest to the one that the user typed."""
     from difflib import get_close_matches
 
     names = [one if one.isprintable() else repr(one) for one in dict.fromkeys(names)]
@@ -56,4 +57,5 @@ def offer(name: str, names: Iterable[str], kind: str) -> str:
 
 
 def spellings(value: Value) -> Sequence[str]:
+    """Every name by which the user may ask for a value."""
     return value.id, title(value), *value.aliases, title(value).removesuffix(":0")

@@ -1,4 +1,4 @@
-"""Finds the loops in a flat graph: each is the nodes between its `enter` and `leave` nodes."""
+"""Finds the loops in a TensorFlow 1 graph. Each is the nodes between an Enter and an Exit."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ _MOST_NESTED = 32
 
 @dataclass(slots=True, eq=False)
 class LoopLevel:
-    """The graph's top level, or one loop. An inner loop is one stand-in among its `nodes`."""
+    """The graph's top level, or one loop. An inner loop is one placeholder among its `nodes`."""
 
     name: str
     outer: LoopLevel | None = None
     depth: int = 0
     nodes: list[Node] = field(default_factory=list)
-    loops: dict[Node, LoopLevel] = field(default_factory=dict)  # by their stand-ins
+    loops: dict[Node, LoopLevel] = field(default_factory=dict)  # by their placeholders
     merges: list[Node] = field(default_factory=list)  # one for each carried value
     exits: list[Node] = field(default_factory=list)
     test: Node | None = None
 
 
 def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> LoopLevel:
+    """The top level, with each node put into the loop that it belongs to."""
     top = LoopLevel("")
     frames: dict[tuple[LoopLevel, str], LoopLevel] = {}
     home: dict[Value | Node | None, LoopLevel] = {}  # where a value, or a control edge, is seen
@@ -53,15 +54,15 @@ def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> LoopLevel:
             seen_in = frames.setdefault((frame, name), LoopLevel(name, frame, frame.depth + 1))
         home.update(dict.fromkeys((node, *node.outputs), seen_in))
     for (outer, _), frame in sorted(frames.items(), key=lambda item: -item[1].depth):
-        stand_in = _stand_in(frame)
-        outer.loops[stand_in] = frame
-        outer.nodes.append(stand_in)
+        placeholder = _placeholder(frame)
+        outer.loops[placeholder] = frame
+        outer.nodes.append(placeholder)
     for frame in (top, *frames.values()):
         frame.nodes = running_order(frame.nodes, graph.back_edges) if frame.loops else frame.nodes
     return top
 
 
-def _stand_in(frame: LoopLevel) -> Node:
+def _placeholder(frame: LoopLevel) -> Node:
     """A node that reads all that the loop reads from outside, and makes all that leaves it."""
     members = [*frame.merges, *frame.nodes, *frame.exits]
     inside = {*members, *[value for node in members for value in node.outputs]}

@@ -1,4 +1,4 @@
-"""What a loader refuses, whatever the tensors hold: in a node, or in the file as it was read."""
+"""Finds what a format's loader refuses at any input sizes: in one node, or in the whole file."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _WITH_REGIONS = frozenset({"reduce", "reduce_window", "scatter", "select_and_sca
 
 
 class NodeChecks:
+    """Checks each node against its op's schema, once for each kind of node."""
+
     def __init__(self, model: Model) -> None:
         self._model, self._has_gaps = model, model.format in ("onnx", "ort")
         self._check: Callable[[Node], Iterator[Finding]] = lambda _: iter(())

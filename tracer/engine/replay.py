@@ -1,4 +1,4 @@
-"""Runs one node's rule again on other operands, apart from the trace. Rules are pure for this."""
+"""Runs one node's rule again on other operands, without changing the trace."""
 
 from __future__ import annotations
 

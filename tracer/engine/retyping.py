@@ -14,6 +14,8 @@ from tracer.steps.scope import TraceScope
 
 @dataclass(slots=True)
 class Retyping:
+    """The element types to change."""
+
     values: dict[Value, str] = field(default_factory=dict)  # they have this type for all readers
     operands: dict[Node, dict[Value, str]] = field(default_factory=dict)  # cast for one reader
     nodes: dict[Node, Node] = field(default_factory=dict)  # with other attributes, or version

@@ -39,7 +39,7 @@ def run(model: Model, options: Options) -> Trace:
 
 
 def refuse_idle_rules(*idle: Mapping[str, str]) -> None:
-    """Refuses a rule that is among the `idle_rules` of each trace that it was given for."""
+    """Refuses a user's rule that no op used, in any of the models that it was given for."""
     for name in idle[0] if idle else ():
         if all(name in one for one in idle):
             raise InputError(f"the rule for {name} is not used: {idle[0][name]}")

@@ -1,4 +1,8 @@
-"""Makes the most of a node's result before others read it."""
+"""Improves an op's result before later ops read it.
+
+Sizes that constants fix are worked out, formulas that grow too long become new symbols, and
+what is still unknown is taken from the shape that the file stores.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
 _MOST_SYMBOLS = 16  # the pads of a rank-8 tensor
-_HEAVIEST = 1500  # past this an expression costs more to carry than it tells
+_LONGEST_FORMULA = 1500  # past this an expression costs more to carry than it tells
 
 
 def lacks_symbols(fact: Fact) -> bool:
@@ -31,7 +35,11 @@ def add_symbols(scope: TraceScope, ref: Ref) -> None:
     fact = ref.fact
     if not lacks_symbols(fact):
         return
-    if ref.origin is None and ref.step is not None and (known := folded(ref)) is not None:
+    if (
+        ref.origin is None
+        and ref.step is not None
+        and (known := _fact_from_values(ref)) is not None
+    ):
         ref.fact = known
         return
     elements: tuple[Element, ...] = fact.contents or (None,) * (fact.size or 0)
@@ -40,7 +48,7 @@ def add_symbols(scope: TraceScope, ref: Ref) -> None:
     ref.fact = Fact(fact.dtype, fact.shape, tuple(contents))
 
 
-def folded(ref: Ref) -> Fact | None:
+def _fact_from_values(ref: Ref) -> Fact | None:
     """The fact of a tensor that constants alone fix, from its values."""
     from tracer.steps.evaluator import fact_of
     from tracer.steps.folding import constant_value
@@ -53,8 +61,8 @@ def settle(scope: TraceScope, ref: Ref) -> None:
     """Keeps a result within the limits, and folds it if constants alone fix its sizes."""
     fact = ref.fact = bounded(scope, ref.fact)
     if Expr in map(type, fact.shape or ()) and ref.origin is None and ref.step:
-        fact = folded(ref) or fact
-    ref.fact = _tamed(scope, fact)
+        fact = _fact_from_values(ref) or fact
+    ref.fact = _with_short_formulas(scope, fact)
 
 
 def is_settled(ref: Ref) -> bool:
@@ -75,20 +83,20 @@ def is_settled(ref: Ref) -> bool:
 
 
 def _is_short(dim: Expr) -> bool:
-    return len(dim.terms) < 3 and weight(dim) <= _HEAVIEST
+    return len(dim.terms) < 3 and weight(dim) <= _LONGEST_FORMULA
 
 
-def _tamed(scope: TraceScope, fact: Fact) -> Fact:
-    """Puts a fresh symbol in the place of an expression that has grown too large."""
+def _with_short_formulas(scope: TraceScope, fact: Fact) -> Fact:
+    """The fact with a new symbol in the place of each formula that has grown too long."""
     sizes = (*(fact.shape or ()), *(fact.contents or ()))
     if all(type(one) is not Expr or _is_short(one) for one in sizes):
         return fact
     if fact.contents:
-        contents = tuple([_renamed(scope, one) for one in fact.contents])
+        contents = tuple([_with_sum_named(scope, one) for one in fact.contents])
         fact = Fact(fact.dtype, fact.shape, contents, fact.cause, fact.held)
 
     def capped(dim: Expr) -> Dim:
-        if weight(dim) <= _HEAVIEST:
+        if weight(dim) <= _LONGEST_FORMULA:
             return dim
         by_data = [one.cause for one in symbols(dim) if one.cause.kind is not CauseKind.INPUT]
         long = scope.cause(CauseKind.UNTRACKED, "its formula grew too long")
@@ -98,15 +106,18 @@ def _tamed(scope: TraceScope, fact: Fact) -> Fact:
     return fact.mapped(capped)
 
 
-def _mixes_data(dim: Expr) -> bool:
-    """Whether it is a sum such as a total of predicted durations, which one name says better."""
+def _is_sum_of_data(dim: Expr) -> bool:
+    """Whether it adds up three or more values that depend on data, such as predicted durations.
+
+    One new symbol is easier to read than such a sum.
+    """
     if len(dim.terms) < 3:
         return False
     return len({one for one in symbols(dim) if one.cause.named and one.low < 0}) >= 3
 
 
-def _renamed(scope: TraceScope, element: Element) -> Element:
-    if type(element) is Expr and _mixes_data(element):
+def _with_sum_named(scope: TraceScope, element: Element) -> Element:
+    if type(element) is Expr and _is_sum_of_data(element):
         return scope.unknown(scope.cause(CauseKind.DATA), -inf)
     return element
 
@@ -131,7 +142,7 @@ def from_declared(scope: TraceScope, declared: Declared | None, cause: Cause) ->
 
 
 def with_claims(scope: TraceScope, given: GivenFacts, fact: Fact, declared: Declared) -> Fact:
-    """Fills in what is unknown from the file's claim, unless the claim is visibly false."""
+    """Fills in unknown sizes from the shape that the file stores, unless that is visibly false."""
     claims = declared.shape
     if claims is None or fact.held is not None or len(claims) > MOST_RANK:
         return fact
@@ -154,6 +165,7 @@ def with_claims(scope: TraceScope, given: GivenFacts, fact: Fact, declared: Decl
 
 
 def _may_adopt(cause: Cause | None) -> bool:
+    """Whether a size that is unknown for this cause may be taken from the file."""
     return cause is not None and cause.kind is not CauseKind.ERROR and not cause.named
 
 

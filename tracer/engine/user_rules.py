@@ -1,6 +1,6 @@
-"""The user's shape rules. One serves where the trace cannot see what an op does, and nowhere else.
+"""The user's shape rules. They apply only to ops whose work the trace cannot see.
 
-A rule gives shapes only. To the diff and the cost model the op stays as opaque as it was.
+A rule gives shapes only. The diff and the cost model still know nothing about the op.
 """
 
 from __future__ import annotations

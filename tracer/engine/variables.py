@@ -1,4 +1,4 @@
-"""Gives the reads of a variable the shape of the input that stands for it."""
+"""For the diff, which treats a variable as an input: gives its reads that input's shape."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The walk: each node in running order is lowered, and its results are bound to its values."""
+"""The walk: takes the nodes in running order, lowers each to steps, and records its results."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _COPY = Copy()
 
 
 class Walker:
-    """One trace in progress. It is the `Control` that lowerings are given."""
+    """One trace in progress. Rules trace calls, branches and loops through it."""
 
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
@@ -53,7 +53,7 @@ class Walker:
         self.adopted: set[Ref] = set()
         self.changed: set[Ref] = set()
         self.expansion = limits.Expansion(model)
-        # A loader minds these whether or not the op runs, so no branch or loop may soften them.
+        # A loader refuses these even if the op never runs, so they stay errors inside a branch.
         self.load_faults: dict[Visit, list[Finding]] = {}
         self.hidden_faults: dict[Node, Finding] = {}  # in a body of it that is not shown
         self._types, self._retyping = TypeChecks(model, options), options.retyping
@@ -111,7 +111,7 @@ class Walker:
         return body
 
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
-        """The hot loop."""
+        """Traces some nodes of one graph. A large trace spends most of its time in this loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
         pattern_for, changed, edited = self._sharing.pattern_for, self.changed, self._edited
         given_shapes = self.given.shapes.keys() or None
@@ -211,7 +211,10 @@ class Walker:
             self.refs.update(retyping.cast_results(scope, visit))
 
     def _check_body(self, visit: Visit, graph: Graph) -> None:
-        """Walks a body for its types alone. Its ops are not shown, so the fault is its owner's."""
+        """Checks the types in a body that the trace does not enter.
+
+        The body's ops are not in the log, so a fault in it is reported at the op that holds it.
+        """
         shown, cause = visit.bodies, self.scope.cause(CauseKind.DATA)
         with suppress(Unknowable, InputError), self.scope.attempt():
             self.call(
@@ -227,6 +230,7 @@ class Walker:
             self.hidden_faults[visit.node] = TypeFinding(first.code, first.severity, None, details)
 
     def _refuse(self, visit: Visit, faults: Sequence[Finding]) -> None:
+        """Records faults for which the format's loader refuses the model."""
         if faults:
             self.load_faults.setdefault(visit, []).extend(faults)
 
@@ -277,6 +281,7 @@ class Walker:
         visit.outputs = outputs
 
     def _settle(self, ref: Ref, value: Value, is_changed: bool) -> None:
+        """Improves a result with the file's declared type and the user's `--shape`."""
         fact, scope, declared = ref.fact, self.scope, value.declared
         if fact.dtype is None and declared and declared.dtype:
             ref.fact = Fact(declared.dtype, fact.shape, None, fact.cause, fact.held)
@@ -329,6 +334,7 @@ class Walker:
         return switch(self.scope, self._chooser(index), arms)
 
     def _chooser(self, ref: Ref) -> Ref:
+        """The condition or index of a branch. Its value is hidden if every arm is to be traced."""
         if not self.options.every_arm:
             return ref
         return Ref(Fact(ref.fact.dtype, ref.fact.shape), None, self.scope.cause(CauseKind.DATA))
@@ -355,6 +361,7 @@ def trace_once(model: Model, options: Options) -> Trace:
 
 
 def walked(walker: Walker) -> Trace:
+    """Runs the walker over the main graph, and gathers what it found."""
     model, options, main, scope = walker.model, walker.options, walker.main(), walker.scope
     notices = walker.checks.findings(main)
     # Some faults are from passes over a loop that are not shown.

@@ -1,4 +1,7 @@
-"""The facts of loop-carried values: the entry facts, widened until they cover every iteration."""
+"""Finds shapes for a loop's carried values that hold in every iteration.
+
+It starts from the shapes on entry and *widens* them: a size that changes becomes a symbol.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from tracer.steps.scope import TraceScope
 
 
 class LoopCarried:
-    """Each dim that changes becomes a symbol, once; after that only its lower bound can drop."""
+    """The carried values. A dim that changes becomes a symbol, once. Its bound may drop."""
 
     def __init__(self, scope: TraceScope, entry: Sequence[Fact]) -> None:
         self.facts = list(entry)
@@ -54,6 +57,7 @@ class LoopCarried:
         return Fact(fact.dtype, fact.shape, fact.contents, fact.cause, held)
 
     def _cover(self, old: Dim, new: Dim, floor: float) -> Dim:
+        """A dim that stands for both the old size and the new one."""
         low = max(floor, min(dims.least(old), dims.least(new)))
         if old in self.starts:
             if low == dims.least(old):
@@ -75,7 +79,7 @@ class LoopCarried:
         return {one: amount for one, amount in growth.items() if not self.varies(amount)}
 
     def passes(self, condition: Dim) -> Dim | None:
-        """For how many iterations a condition on the carried symbols holds, if they count."""
+        """For how many iterations a condition holds; None unless its symbols step evenly."""
         counts = []
         strides = self.strides()
         for test in tests(condition):

@@ -1,4 +1,4 @@
-"""The fact that covers two others: where branches meet, and for the items of a list."""
+"""Joins two facts into one that is true of both: where branches meet, and for a list's items."""
 
 from __future__ import annotations
 

@@ -32,6 +32,8 @@ Checkpoint: TypeAlias = tuple[int, int, dict[str, int]]
 
 
 class Knowledge:
+    """The symbols, and what each has been learned to be."""
+
     def __init__(self) -> None:
         self.symbols: dict[str, Expr] = {}  # each as it was made
         self.learned: dict[str, Dim] = {}
@@ -75,6 +77,7 @@ class Knowledge:
         return any(self._age.get(one, age) >= age for one in symbols(dim))
 
     def resolve(self, dim: Dim) -> Dim:
+        """The dim with all that has been learned put in."""
         if isinstance(dim, int) or not self.learned:
             return dim
         if (known := self._resolved.get(dim)) is None:
@@ -99,13 +102,14 @@ class Knowledge:
         self.learn(implied_bounds(self.resolve(slack)))
 
     def learn_zero(self, gap: Dim) -> None:
+        """Learns that `gap` is 0, by solving for one of its symbols where that is possible."""
         if isinstance(gap, int):
             return
         for atom in dict.fromkeys(gap.atoms()):
             while atom.low >= 1 and isinstance(rest := exact_div(gap, bare(atom)), Expr):
                 gap = rest
         candidates = [atom for atom in gap.atoms() if isinstance(atom, Symbol)]
-        for one in sorted(candidates, key=self._obscurity, reverse=True):
+        for one in sorted(candidates, key=self._replacement_order, reverse=True):
             if (value := _solved(gap, one)) is not None:
                 self.learn({one: value})
                 if least(value) < one.low:
@@ -125,7 +129,7 @@ class Knowledge:
         self.learn_nonnegative(-gap)
 
     def learn(self, news: dict[str, Dim]) -> None:
-        """Touches only the values that mention the news: a model may teach something at each op."""
+        """Records new values for some atoms, and updates only the values that mention them."""
         if not news:
             return
         learned = self.learned
@@ -174,7 +178,8 @@ class Knowledge:
         self.version += 1
         self._resolved = {}
 
-    def _obscurity(self, one: Symbol) -> tuple[bool, bool, int]:
+    def _replacement_order(self, one: Symbol) -> tuple[bool, bool, int]:
+        """A sort key. The symbol that tells the user least is the first to be replaced."""
         return not one.cause.named, one.cause.kind is not CauseKind.INPUT, self._age.get(one, 0)
 
 

@@ -1,7 +1,7 @@
-"""All that a shape rule may ask.
+"""The checks on sizes that a shape rule can make, and the new symbols that it can ask for.
 
-Each check proves, refutes (an error) or keeps a requirement. A refuted check returns, so that the
-rule can go on with the intended shape; only `fail` ends it.
+A check is proved, refuted (an error), or kept as a requirement on the input sizes. A refuted check
+still returns, so that the rule can go on with the intended shape. Only `fail` ends a rule.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Broken(Unknowable):
 
 
 class Scope:
-    """On its own it keeps no findings and no requirements. A trace uses a TraceScope."""
+    """It drops findings and requirements. A trace uses a TraceScope, which keeps them."""
 
     def __init__(self) -> None:
         self.knowledge = Knowledge()
@@ -70,6 +70,7 @@ class Scope:
         return shape
 
     def blank(self, rank: int, cause: Cause | None = None) -> Shape:
+        """A shape of this rank, with a new symbol for each size."""
         if rank > MOST_AXES:
             raise Unknowable(self.cause(CauseKind.UNTRACKED, f"it would have {rank:,} axes"))
         return tuple([self.unknown(cause) for _ in range(rank)])
@@ -126,7 +127,7 @@ class Scope:
         if low != high:
             self._keep(Relation.EQUAL, left, right, code)
             self.knowledge.learn_zero(gap)
-        return self.knowledge.resolve(min(left, right, key=_obscurity))
+        return self.knowledge.resolve(min(left, right, key=_plainest_first))
 
     def at_most(
         self,
@@ -153,7 +154,7 @@ class Scope:
         return True
 
     def rely_on(self, limits: Sequence[Limit]) -> bool:
-        """Lists the limits of a formula. False if one is certainly passed. Nothing is learned."""
+        """Notes the sizes up to which a formula holds. False if one is certainly passed."""
         if any(least(size) > most for size, most in limits):
             return False
         listed = self.knowledge.limits
@@ -209,7 +210,7 @@ class Scope:
             columns = zip((1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape)
             result = tuple(
                 [
-                    a if b == 1 or a == b else b if a == 1 else self._stretch(a, b, axis)
+                    a if b == 1 or a == b else b if a == 1 else self._broadcast_pair(a, b, axis)
                     for axis, (a, b) in enumerate(columns)
                 ]
             )
@@ -227,7 +228,7 @@ class Scope:
                 self._keep(Relation.BROADCASTS, size, target[axis], "broadcast")
         return tuple(result)
 
-    def _stretch(self, left: Dim, right: Dim, axis: int) -> Dim:
+    def _broadcast_pair(self, left: Dim, right: Dim, axis: int) -> Dim:
         if dims.never_one(left) and dims.never_one(right):
             return self.equal(left, right, "broadcast", axis=axis)
         gap = left - right
@@ -277,7 +278,8 @@ class Scope:
         pass
 
 
-def _obscurity(dim: Dim) -> tuple[bool, bool, int]:
+def _plainest_first(dim: Dim) -> tuple[bool, bool, int]:
+    """A sort key, by which the easiest way to say a size comes first."""
     if isinstance(dim, int):
         return False, False, 0
     by_data = any(one.cause.kind is not CauseKind.INPUT for one in dims.symbols(dim))

@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """A file or an argument cannot be used. The message names the cause and, if known, the cure."""
+    """A file or an argument cannot be used. The message names the cause and, if known, the fix."""

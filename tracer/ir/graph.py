@@ -131,7 +131,7 @@ class About(NamedTuple):
 
 
 class Demands(NamedTuple):
-    """What a file asks of the runtime that loads it, beyond what the traced graphs show."""
+    """What a file needs of the runtime that loads it, beyond the ops in its graphs."""
 
     numbers: Mapping[str, int] = {}  # such as "IR version" and "count of variable tensors"
     ops: Sequence[tuple[str, int]] = ()  # the builtin ops that it lists, used or not, by version

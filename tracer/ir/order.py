@@ -1,4 +1,4 @@
-"""The edges between native nodes, for what comes before a trace or cannot be traced."""
+"""Follows the edges between native nodes, for code that runs before a trace or without one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Types as a file states them. They are claims, for the engine to check."""
+"""Types as a file states them. The engine checks them, and does not trust them."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ Part: TypeAlias = "bytes | memoryview | Absent | Unread"
 
 
 class Unread:
-    """`parts` is called only when two ops are compared."""
+    """Such bytes. `parts` gives them, and is called only when two ops are compared."""
 
     def __init__(self, parts: Callable[[], Iterable[Part]]) -> None:
         self._parts = parts

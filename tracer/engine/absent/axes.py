@@ -1,4 +1,4 @@
-"""Axes, permutations and indices: few enough to try them all on the one op that reads them."""
+"""Guesses absent axes, permutations and indices. They are few, so each is tried on its op."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from tracer.steps.applying import constant_ref
 from tracer.steps.record import Ref, Step, Visit
 
 # What kind of choice a step is, and a key that sorts the usual first. A usual one starts with 0.
-_Usage: TypeAlias = tuple[str, tuple[int, ...]]
+_Habit: TypeAlias = tuple[str, tuple[int, ...]]
 
 _MOST_TRIALS = 250
 _TAKE_AXES = (Concat, Cumulative, DropAxes, Gather, InsertAxes, Norm, Reduce, Reverse, Softmax)
@@ -39,8 +39,8 @@ def axis_guesses(around: Surroundings, visit: Visit) -> list[Guess]:
     """One guess for each result that the op could have, the most usual first."""
     absent = _absent_integers(visit)
     rank = max([len(ref.fact.shape or ()) for ref in visit.inputs if ref], default=0)
-    pools = [list(_pool(constant.size, rank)) for constant in absent.values()]
-    if not takes_axes(visit) or prod(map(len, pools)) > _MOST_TRIALS:
+    candidates = [list(_candidates(constant.size, rank)) for constant in absent.values()]
+    if not takes_axes(visit) or prod(map(len, candidates)) > _MOST_TRIALS:
         return []
     replayer = Replayer(around.trace)
     # Where a file stores shapes, they must single a value out; a habit is no evidence then.
@@ -49,11 +49,11 @@ def axis_guesses(around: Surroundings, visit: Visit) -> list[Guess]:
     is_shared = len(absent) == 1 and any(one in around.shared for one in absent.values())
     usual_cut = around.usual_cut(visit)
     ranked: list[tuple[tuple[int, ...], str, Guess]] = []
-    for choice in product(*pools):
+    for choice in product(*candidates):
         again = _replayed(replayer, visit, absent, choice)
-        usage = again and _visit_usage(again, usual_cut)
-        if again and usage:
-            kind, oddness = usage
+        habit = again and _visit_habit(again, usual_cut)
+        if again and habit:
+            kind, oddness = habit
             values: dict[Value, Sequence[float]] = {r.native: one for r, one in zip(absent, choice)}
             is_usual = kind != "order" and not is_stated and not oddness[0]
             results = [(ref.fact.shape, ref.fact.contents) for ref in again.outputs if ref]
@@ -91,20 +91,24 @@ def _replayed(
     return None if is_useless else again
 
 
-def _visit_usage(visit: Visit, usual_cut: slice | None) -> _Usage | None:
+def _visit_habit(visit: Visit, usual_cut: slice | None) -> _Habit | None:
     cuts = [step for step in visit.steps if isinstance(step.meaning, Slice | Crop)]
-    return next(filter(None, (_usage(step, usual_cut) for step in cuts or visit.steps)), None)
+    return next(filter(None, (_step_habit(step, usual_cut) for step in cuts or visit.steps)), None)
 
 
 def _spare_bounds(visit: Visit) -> tuple[bool, ...]:
-    """Bounds that do not affect this op may be shared with others: start, start + 1, 1 is usual."""
+    """A sort key for bounds that do not affect this op: start, start + 1, 1 is the usual set.
+
+    They matter because other ops may read the same constants.
+    """
     match [ref.fact.contents for ref in visit.inputs[1:] if ref]:
         case [(int(start),), (end,), (step,)]:
             return end != start + 1, step != 1
     return ()
 
 
-def _pool(size: int, rank: int) -> Iterator[list[int]]:
+def _candidates(size: int, rank: int) -> Iterator[list[int]]:
+    """Every value worth trying for a constant of `size` integers."""
     if size == 1:
         yield from ([number] for number in (*range(max(rank + 1, 5)), -1))
     elif size == rank <= 5:
@@ -113,8 +117,8 @@ def _pool(size: int, rank: int) -> Iterator[list[int]]:
         yield from map(list, combinations(range(rank + size), size))
 
 
-def _usage(step: Step, usual_cut: slice | None) -> _Usage | None:
-    """None for a step whose operands are not guessed."""
+def _step_habit(step: Step, usual_cut: slice | None) -> _Habit | None:
+    """The kind of choice that a step makes, and how unusual it is. None if it is not guessed."""
     meaning: Meaning = step.meaning
     data = step.operands[0].fact if step.operands else None
     if data is None or data.shape is None:

@@ -15,6 +15,8 @@ from tracer.steps.record import Ref
 
 @dataclass(frozen=True, slots=True)
 class Guess:
+    """Values for the absent constants of one op. `convention` names the habit behind them."""
+
     values: dict[Value, Sequence[float]]  # each constant's elements
     convention: str
     is_exhaustive: bool = False  # the op's guesses are all the values that it could have
@@ -31,9 +33,9 @@ def lacks_bytes(fact: Fact) -> bool:
 def solving(
     trace: Trace, elements: Iterable[tuple[Element, Dim]], refs: Mapping[Value, Ref]
 ) -> dict[Value, Sequence[float]] | None:
-    """The constants for which each element has its wanted value, if that fixes them wholly.
+    """Solves for the absent constants, so that each element has its wanted value.
 
-    In `refs`, an absent constant's contents are the symbols that stand for its elements.
+    None unless that fixes them wholly. In `refs`, an absent constant's contents are symbols.
     """
     solved: dict[str, int] = {}
     sources: list[Value] = []

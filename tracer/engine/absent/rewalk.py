@@ -34,6 +34,8 @@ class _WalkPosition(NamedTuple):
 
 
 class Rewalker(Walker):
+    """A walker that can go back to an earlier position, and go on with other constants."""
+
     def __init__(self, model: Model, options: Options) -> None:
         super().__init__(model, replace(options, supposed={}))
         graph = model.graph

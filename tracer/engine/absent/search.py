@@ -1,4 +1,4 @@
-"""Settles absent constants op by op: the most usual value with which the model still runs.
+"""Chooses values for absent constants, op by op: the most usual with which the model still runs.
 
 A guess is tried only on the ops that follow closely, and one whole trace then checks all of them.
 If that finds a fault, the search starts again and looks further ahead.
@@ -48,6 +48,8 @@ def with_assumptions(plain: Trace) -> Trace:
 
 
 class _GuessSearch:
+    """One search. It runs when it is made, and leaves its `choices` and their `trace`."""
+
     def __init__(self, plain: Trace, choices: list[ConstantChoice]) -> None:
         self._plain, self.choices = plain, choices
         self.trace = start = self._traced() if choices else plain
@@ -146,6 +148,7 @@ class _GuessSearch:
         return False
 
     def finished(self) -> Trace:
+        """The trace with the chosen values, each recorded as an assumption."""
         plain, trace = self._plain, self.trace
         if not self.choices or self._trials is None:
             return plain
@@ -161,10 +164,13 @@ class _GuessSearch:
                 assumptions.append(
                     Assumption(value, nested, guess.convention, reader, deduced, witness)
                 )
-        return replace(trace, assumptions=assumptions, assumed=_gained(plain, trace))
+        return replace(trace, assumptions=assumptions, assumed=_newly_known(plain, trace))
 
     def _witnesses(self, trials: GuessTrials) -> Sequence[list[Node | None]]:
-        """For each choice, the ops that its other values break, up to one that breaks none."""
+        """For each choice, the op that fails with each other value, until one makes no op fail.
+
+        If every other value makes an op fail, the choice is deduced and not only assumed.
+        """
         found: list[list[Node | None]] = [[] for _ in self.choices]
         spare, end = _WITNESS_BUDGET, trials.walker.length - 1
         # From the last to the first, the walk ahead of each op can stay as it is.
@@ -182,8 +188,8 @@ class _GuessSearch:
         return found
 
 
-def _gained(plain: Trace, trace: Trace) -> set[Ref]:
-    """The results whose shapes the plain trace could not prove."""
+def _newly_known(plain: Trace, trace: Trace) -> set[Ref]:
+    """The results whose shapes are known only thanks to the guesses."""
     proved = {
         (visit.node, place, logged(ref))
         for visit in plain.visits()

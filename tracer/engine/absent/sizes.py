@@ -1,4 +1,4 @@
-"""The usual pads, targets and sizes, judged by what lies around an op and never by names."""
+"""Guesses absent pads, reshape targets and sizes from the ops around them, never from names."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SCALES = (2, 4, 8, 3, 16, 32, 1)
 
 
 class Surroundings:
-    """What the rest of one trace expects of the results that it could not work out."""
+    """What the other ops of a trace expect of the results that it could not work out."""
 
     def __init__(
         self, trace: Trace, refs: Mapping[Value, Ref], shared: Container[Constant]

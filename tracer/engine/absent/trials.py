@@ -1,4 +1,4 @@
-"""Tries values for absent constants on the stretch of the model that can tell against them."""
+"""Tries values for absent constants, on just the ops that could show them to be wrong."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LIKELY_SIZES = (512, 1, 513, 224, 2, 384, 299, 300, *range(3, 1100))
 
 
 class Need(NamedTuple):
-    """An op that lacks constants, with the stretch of positions that depends on them alone."""
+    """An op that lacks constants, its guesses, and the positions of the ops that can test them."""
 
     reader: Node
     first: int
@@ -31,11 +31,15 @@ class Need(NamedTuple):
 
 
 class GuessFault(NamedTuple):
+    """An op that fails, contradicts its stored shape, or needs an impossible input size."""
+
     kind: str
     node: Node
 
 
 class ConstantChoice:
+    """The guess that was taken for an op, and the others that it had."""
+
     def __init__(self, need: Need, guess: Guess, others: Sequence[Guess] = ()) -> None:
         self.need, self.guess, self.others = need, guess, others
         self.supposed = {
@@ -53,7 +57,7 @@ def supposed(choices: Sequence[ConstantChoice]) -> dict[Constant, Constant]:
 
 
 class GuessTrials:
-    """`lookahead` is the least number of positions past an op that count as its stretch."""
+    """Tests guesses. Each test covers at least `lookahead` positions past the op."""
 
     def __init__(self, plain: Trace, known: Collection[GuessFault], lookahead: int) -> None:
         self.walker = Rewalker(plain.model, plain.options)
@@ -78,7 +82,7 @@ class GuessTrials:
         for first in range(start, walker.length):
             around, last = None, first
             for visit in walker.at(first):
-                if visit.node in skipped or not _is_in_need(visit):
+                if visit.node in skipped or not _lacks_constants(visit):
                     continue
                 if (reach := self._evidence_end(visit, first)) > last or around is None:
                     last = reach
@@ -101,12 +105,14 @@ class GuessTrials:
         return self._reach(first, first, set(results), carries)
 
     def affected(self, choice: ConstantChoice) -> tuple[int, int]:
-        """The first and last positions that read anything which a choice, just tried, has told."""
+        """The first and last positions whose operands the last choice has made known."""
         first = min(choice.need.first, *map(self.walker.first_read, choice.supposed))
         last = max(choice.need.last, *[self._last_reads.get(one, 0) for one in choice.supposed])
         reads = [ref for visit in self.walker.stretch(first, last).visits() for ref in visit.inputs]
         given = {ref for ref in reads if ref and ref.constant in choice.supposed.values()}
-        end = self._reach(first, last, given, lambda ref, follows: follows and self._is_gained(ref))
+        end = self._reach(
+            first, last, given, lambda ref, follows: follows and self._is_newly_known(ref)
+        )
         return first, end
 
     def _reach(
@@ -127,7 +133,7 @@ class GuessTrials:
             position += 1
         return last
 
-    def _is_gained(self, ref: Ref) -> bool:
+    def _is_newly_known(self, ref: Ref) -> bool:
         return (old := self._plain.get(ref.value)) is None or logged(old) != logged(ref)
 
     def broken(self, choices: Sequence[ConstantChoice], first: int, last: int) -> Node | None:
@@ -135,7 +141,7 @@ class GuessTrials:
         return self._broken(choices, min(first, self.walker.suppose(supposed(choices))), last)
 
     def broken_by_last(self, choices: Sequence[ConstantChoice], last: int) -> Node | None:
-        """As `broken`, for a choice that is added to sound ones."""
+        """As `broken`, where all choices but the last are known to break nothing."""
         *earlier, new = choices
         walker, first = self.walker, new.need.first
         # A file may store equal constants as one, which ops far ahead of this one then read too.
@@ -164,23 +170,23 @@ class GuessTrials:
         return [(logged(ref), ref.fact.contents) for one in visits for ref in one.outputs if ref]
 
     def has_gained(self, choices: Sequence[ConstantChoice], first: int, last: int) -> bool:
-        """Whether the choices have told anything new of what the ops at these positions read."""
+        """Whether the choices make more known about the operands of the ops at these positions."""
         self.walker.suppose(supposed(choices))
         visits = self.walker.stretch(first, last).visits()
-        return any(self._is_gained(ref) for visit in visits for ref in visit.inputs if ref)
+        return any(self._is_newly_known(ref) for visit in visits for ref in visit.inputs if ref)
 
 
 def has_guesses(trace: Trace) -> bool:
     refs = {ref.value: ref for one in trace.visits() for ref in one.inputs if ref and ref.value}
     around = Surroundings(trace, refs, ())
-    return any(_guesses(around, visit) for visit in trace.visits() if _is_in_need(visit))
+    return any(_guesses(around, visit) for visit in trace.visits() if _lacks_constants(visit))
 
 
 def _guesses(around: Surroundings, visit: Visit) -> list[Guess]:
     return list(around.guesses(visit)) or axis_guesses(around, visit)
 
 
-def _is_in_need(visit: Visit) -> bool:
+def _lacks_constants(visit: Visit) -> bool:
     origins = (ref.origin for ref in visit.inputs if ref and ref.origin and ref.fact.is_small)
     return (
         any(origin.kind is CauseKind.ABSENT for origin in origins)

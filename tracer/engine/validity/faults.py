@@ -27,7 +27,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
 def fault(
     code: str, what: str, advice: str, severity: str = "error", stops: bool = True
 ) -> Finding:
-    """With `stops`, the op's rule would misread the node, so its results stay unknown."""
+    """A loader's complaint. With `stops`, the op's rule is skipped: it would misread the node."""
     is_error = severity == "error"
     return Finding(
         code,
@@ -45,7 +45,7 @@ def invalid(what: str, advice: str = EXPORT_AGAIN, stops: bool = True) -> Findin
 
 
 def miscount(count: int, least: int, most: int, things: str) -> str | None:
-    """`things` is "input" or "output"."""
+    """What is wrong with a count of `things` ("input" or "output"), if anything."""
     if least <= count <= most:
         return None
     bound = "" if least == most else "at least " if count < least else "at most "

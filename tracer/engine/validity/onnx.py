@@ -1,4 +1,4 @@
-"""An ONNX node against its schema, as onnxruntime holds it when it loads a model."""
+"""Checks an ONNX node against its schema, as onnxruntime does when it loads a model."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def faults(node: Node) -> Iterator[Finding]:
         return
     schema = schema_of(node.dialect, node.op, node.version)
     if schema is None or "removed" in schema.flags:
-        yield from _absent(node)
+        yield from _not_in_opset(node)
         return
     yield from _attributes(node, schema)
     yield from _ports(node, schema)
@@ -100,7 +100,7 @@ def _cast(node: Node) -> Iterator[Finding]:
         yield invalid(f"its attribute to is {code}, which is no type")
 
 
-def _filling(node: Node) -> Iterator[Finding]:
+def _constant_of_shape(node: Node) -> Iterator[Finding]:
     if isinstance(value := node.attributes.get("value"), Constant) and prod(value.shape) != 1:
         yield invalid(f"its value has {prod(value.shape)} elements, and must have one")
 
@@ -108,13 +108,13 @@ def _filling(node: Node) -> Iterator[Finding]:
 _OWN_CHECKS = {
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
-    "ConstantOfShape": _filling,
+    "ConstantOfShape": _constant_of_shape,
     "GridSample": _grid_sample,
     "Split": _split,
 }
 
 
-def _absent(node: Node) -> Iterator[Finding]:
+def _not_in_opset(node: Node) -> Iterator[Finding]:
     if opsets := _opsets_where(node, lambda _: True):
         what = f"opset {node.version} has no {node.op}; it is in {opsets}"
         yield fault("wrong-opset", what, _CONVERT, stops=False)
@@ -138,7 +138,7 @@ def _attributes(node: Node, schema: Schema) -> Iterator[Finding]:
             if name in _POSITIVE and type(value) is int and value < 1:
                 yield invalid(f"its attribute {name} is {value}, and must be at least 1")
         elif not name.startswith("__") and node.op not in _TAKE_ANY_ATTRIBUTE:
-            yield _stray(node, schema, name)
+            yield _unknown_attribute(node, schema, name)
     for name, attribute in schema.attributes.items():
         if attribute.is_required and name not in node.attributes:
             yield _missing(node, name)
@@ -154,7 +154,7 @@ def _missing(node: Node, name: str) -> Finding:
     return invalid(what)
 
 
-def _stray(node: Node, schema: Schema, name: str) -> Finding:
+def _unknown_attribute(node: Node, schema: Schema, name: str) -> Finding:
     if node.dialect == _CONTRIB:
         return _newer(f"onnxruntime does not know its attribute {name}")
     what = f"it has no attribute {name} in opset {node.version}"

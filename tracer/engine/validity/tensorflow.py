@@ -1,4 +1,4 @@
-"""A TensorFlow node against its OpDef, as the importer holds it."""
+"""Checks a TensorFlow node against its OpDef, as the importer does."""
 
 from __future__ import annotations
 
