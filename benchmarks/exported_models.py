@@ -25,25 +25,32 @@ class Block(NamedTuple):
     kernel: int
 
 
-def blocks(count: int, seed: int) -> Iterator[Block]:
+def blocks(count: int, seed: int, scale: int = 1) -> Iterator[Block]:
     choose = random.Random(seed)
     while count > 0:
         heads, repeats = choose.choice([1, 2, 4]), choose.randint(2, 12)
-        width = heads * choose.randint(2, 10)
+        width = heads * choose.randint(2, 10) * scale
         sizes = heads, width, width * choose.randint(1, 4), choose.choice([1, 3])
         yield from [Block(choose.random() < 0.6, *sizes)] * min(repeats, count)
         count -= repeats
 
 
 def stablehlo(path: Path, count: int, is_dynamic: bool = False, seed: int = 0) -> None:
-    """The text that `jax.export` gives. With `is_dynamic`, the batch size is a symbol."""
+    """The text that `jax.export` gives, for narrow layers whose weights are constants.
+
+    With `is_dynamic`, the batch size is a symbol, and the layers are wide and take their weights
+    as arguments.
+    """
     import jax
     import jax.numpy as jnp
 
     numbers = np.random.default_rng(seed)
 
     def weight(*shape: int) -> Any:
-        return numbers.standard_normal(shape, np.float32)
+        if not is_dynamic:
+            return numbers.standard_normal(shape, np.float32)
+        wanted.append(jax.ShapeDtypeStruct(shape, np.float32))
+        return given.pop() if given else jnp.zeros(shape)
 
     def dense(x: Any, width: int) -> Any:
         return x @ weight(x.shape[-1], width) + weight(width)
@@ -69,16 +76,22 @@ def stablehlo(path: Path, count: int, is_dynamic: bool = False, seed: int = 0) -
             image = jax.nn.relu(image * weight(width) + weight(width))
         return x + image.reshape(x.shape)
 
-    def model(x: Any) -> Any:
-        for index, block in enumerate(blocks(count // (115 if is_dynamic else 74), seed)):
+    def model(x: Any, weights: list[Any]) -> Any:
+        given[:] = weights[::-1]
+        for index, block in enumerate(plan):
             with jax.named_scope(f"block_{index}"):
                 x = x if x.shape[-1] == block.width else dense(x, block.width)
                 x = (attention if block.is_attention else convolution)(x, block)
         return x
 
+    plan = list(blocks(count // 100, seed, 32) if is_dynamic else blocks(count // 74, seed))
+    wanted: list[Any] = []  # the types of the weights, in the order of their use
+    given: list[Any] = []
     (batch,) = jax.export.symbolic_shape("b") if is_dynamic else (2,)
     tokens = jax.ShapeDtypeStruct((batch, _SIDE * _SIDE, 3), np.float32)
-    path.write_text(jax.export.export(jax.jit(model))(tokens).mlir_module())
+    if is_dynamic:
+        jax.eval_shape(model, tokens, [])
+    path.write_text(jax.export.export(jax.jit(model))(tokens, wanted[:]).mlir_module())
 
 
 def dynamic_stablehlo(path: Path, count: int) -> None:

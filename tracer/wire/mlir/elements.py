@@ -70,6 +70,8 @@ def _literals(body: str, element: str) -> list[Any]:
     if element.startswith("complex"):
         parts = [number(literal, element[8:-1]) for literal in literals]
         return [complex(*pair) for pair in zip(parts[::2], parts[1::2])]
+    if is_float(element) and "x" not in body:  # decimals, as nearly always
+        return list(map(float, literals))
     numbers = [number(literal, element) for literal in literals]
     return numbers if is_float(element) or element == "i1" else _in_type_range(numbers, element)
 
