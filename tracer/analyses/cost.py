@@ -126,13 +126,14 @@ def op_shares(trace: Trace) -> dict[Visit, Share]:
 
 
 def summed(shares: Iterable[Share]) -> Share:
-    total = Share()
+    total, macs = Share(), []
     for share in shares:
         total.ops += share.ops
         total.parameters += share.parameters
         total.parameter_bytes += share.parameter_bytes
-        total.macs += share.macs
+        macs.append(share.macs)
         total.uncounted += share.uncounted
+    total.macs = dims.add_up(macs)
     return total
 
 
@@ -205,7 +206,8 @@ def peak_memory(trace: Trace) -> Peak | None:
     place = totals.index(max(totals))
     alive = [size for ref, size in known.items() if starts[ref] <= place <= ends.get(ref, 0)]
     used = {str(one) for size in alive for one in dims.symbols(size)}
-    return Peak(sum(alive), visits[place], {name: n for name, n in probe.items() if name in used})
+    sizes = {name: size for name, size in probe.items() if name in used}
+    return Peak(dims.add_up(alive), visits[place], sizes)
 
 
 def _bytes_at(trace: Trace, ref: Ref, probe: dict[str, int]) -> tuple[Dim | None, int]:
