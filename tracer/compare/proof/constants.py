@@ -46,6 +46,9 @@ class ConstantComparer:
         self.sides, self._cached_closeness = (before, after), cache.closeness
         self.rounded: list[Closeness] = []  # the pairs that are equal only within rounding
         self._copies = cache.copies
+        # Once glibc has freed a block this large, it keeps twice as much for reuse. Otherwise it
+        # returns each slab's arrays to the system, and page faults take up to half of the time.
+        np.empty(16 * SLAB, np.float32)
 
     def are_alike(self, ours: Ref, theirs: Ref, is_exact: bool = False) -> bool:
         """Whether two constants are equal within rounding. Their shapes must broadcast.
