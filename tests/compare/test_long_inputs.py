@@ -176,7 +176,7 @@ def test_a_number_that_meets_the_length(tmp_path, before, after, old, new, onset
     )
     assert agree(pair, (1, onset - 1, WIDTH)) and not agree(pair, (1, onset, WIDTH))
     fault = first_fault(pair)
-    assert fault["message"].endswith(f"they part from T == {onset} on")
+    assert fault["message"].endswith(f"they differ from T == {onset} on")
     assert "culprit" in fault["after"] or after == BRANCH.format("Greater")
 
 
@@ -198,7 +198,7 @@ def test_pools_that_both_span_a_short_input(tmp_path):
 def test_a_branch_that_differs_at_one_size(tmp_path, before, after, size):
     pair = Pair(tmp_path, sequence(before), sequence(after), {**NUMBERS, "number": np.int64(size)})
     assert agree(pair, (1, size + 1, WIDTH)) and not agree(pair, (1, size, WIDTH))
-    assert f"they part at N=1, T={size}," in first_fault(pair)["message"]
+    assert f"they differ at N=1, T={size}," in first_fault(pair)["message"]
 
 
 @pytest.mark.parametrize("end", [10**9, 2**63 - 1])

@@ -65,7 +65,7 @@ DIFFERENT = [
         REALS,
         "s = ReduceMax(x, last) a = Add(s, tiny) y = Div(x, a)",
         "s = ReduceMax(x, last) [bad] y = Div(x, s)",
-        *(0, "before adds an epsilon of 1e-09; after adds none; they part where x is 0"),
+        *(0, "before adds an epsilon of 1e-09; after adds none; they differ where x is 0"),
     ),
     (
         REALS,
@@ -81,11 +81,11 @@ DIFFERENT = [
     ),
     (
         *(REALS, "y = Greater(x, zero)", "[bad] y = GreaterOrEqual(x, zero)", 0),
-        "before tests x > 0; after tests x >= 0; they part where x is 0",
+        "before tests x > 0; after tests x >= 0; they differ where x is 0",
     ),
     (
         *(REALS, "y = Less(tenth, x)", "[bad] y = GreaterOrEqual(x, tenth)", 0.1),
-        "before tests x > 0.1; after tests x >= 0.1; they part where x is 0.1",
+        "before tests x > 0.1; after tests x >= 0.1; they differ where x is 0.1",
     ),
     (
         REALS,
@@ -97,13 +97,13 @@ DIFFERENT = [
         WHOLES,
         f"m = Equal(x, i999) {EMBED} y = Where(u, zero, e)",
         f"[bad] m = Equal(x, i998) {EMBED} y = Where(u, zero, e)",
-        *(999, "before tests x == 999; after tests x == 998; they part where an id is 999"),
+        *(999, "before tests x == 999; after tests x == 998; they differ where an id is 999"),
     ),
     (
         WHOLES,
         f"m = Equal(x, i999) {EMBED} y = Where(u, one, e)",
         f"m = Equal(x, i999) {EMBED} [bad] y = Where(u, two, e)",
-        *(999, "1 before, 2 after; they part where an id is 999"),
+        *(999, "1 before, 2 after; they differ where an id is 999"),
     ),
     (
         WHOLES,
@@ -120,7 +120,7 @@ DIFFERENT = [
     (WHOLES, "y = Equal(x, i50256)", "[bad] y = Equal(x, i50257)", 50256, "x == 50257"),
     (
         *(WHOLES, "m = Mod(x, i2) d = Sub(x, m) y = Div(d, i2)", "[bad] y = Div(x, i2)", -1),
-        "before rounds down; after rounds toward zero; they part where x is -1",
+        "before rounds down; after rounds toward zero; they differ where x is -1",
     ),
     (WHOLES, "y = Mod(x, i7)", "[bad] y = Mod<fmod=1>(x, i7)", -6, "where x is -6"),
     (
@@ -133,13 +133,13 @@ DIFFERENT = [
     (REALS, "y = Round(x)", "a = Add(x, half) [bad] y = Floor(a)", 0.5, "rounds to even"),
     (
         *(WHOLES, "p = Identity(x) " + TURN, "[bad] p = Min(x, i511) " + TURN, 512),
-        "after clamps to at most 511; they part from position 512 on",
+        "after clamps to at most 511; they differ from position 512 on",
     ),
     (
         REALS,
         "y = ArgMax<axis=1>(x)",
         "[bad] y = ArgMax<axis=1, select_last_index=1>(x)",
-        *(1, "before takes the first; after takes the last; they part where elements are equal"),
+        *(1, "before takes the first; after takes the last; they differ where elements are equal"),
     ),
     (
         REALS,
@@ -151,7 +151,7 @@ DIFFERENT = [
         REALS,
         "s = ReduceSum(x, last) q = Div(x, s) m = IsNaN(q) y = Where(m, zero, q)",
         "s = ReduceSum(x, last) [bad] y = Div(x, s)",
-        *(0, "after does not; they part where x is 0"),
+        *(0, "after does not; they differ where x is 0"),
     ),
     (
         REALS,

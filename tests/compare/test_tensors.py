@@ -11,7 +11,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 import tracer
 from tests.tensor_files import gguf_file, safetensors_file
-from tracer.compare.tensors.stock import stock_of
+from tracer.compare.tensors.stored import stored_weights
 from tracer.engine.record import Options
 from tracer.engine.run import run
 
@@ -178,7 +178,7 @@ def test_weights_that_are_missing_are_not_lost(saved, samples, tmp_path):
 
 def test_a_fresh_batch_norm_goes_with_its_own_layer(saved, samples):
     """Its factor is one number, so the kernel fits along any of its axes."""
-    source = stock_of(run(tracer.load(samples / "mobilenet_saved_model"), Options()), 0)
+    source = stored_weights(run(tracer.load(samples / "mobilenet_saved_model"), Options()), 0)
     weights = {one.name: one.whole().array.reshape(one.shape) for one in source.weights}
     found = fates(saved(weights), samples / "mobilenet.tflite")[1]
     assert found["stem/kernel"] == "survived transposed batch-norm"

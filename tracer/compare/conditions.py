@@ -1,4 +1,4 @@
-"""The conditions that a verdict of "same" can depend on. A `side` is 0 for before, 1 for after."""
+"""The conditions that a verdict of "same" can depend on. A `side` is 0 for BEFORE, 1 for AFTER."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class UsualMask(NamedTuple):
 
 
 class PositionLimit(NamedTuple):
-    """After looks positions up in a table, and before works out their angles."""
+    """AFTER looks positions up in a table, and BEFORE works out their angles."""
 
     rows: int | None  # of a RoPE table, if a proof found one
     input: Ref | None = None  # else the input that is looked up
@@ -81,12 +81,12 @@ class FlagSetting(NamedTuple):
 class ColourOrder(NamedTuple):
     port: Ref
     after: object
-    before: object = None  # None if before's file states none
+    before: object = None  # None if BEFORE's file states none
 
 
 class MovedPorts(NamedTuple):
     role: PortRole
-    places: Sequence[tuple[Ref, int | None]]  # before's tensor, and its position in after
+    places: Sequence[tuple[Ref, int | None]]  # BEFORE's tensor, and its position in AFTER
 
 
 class LinkedSize(NamedTuple):

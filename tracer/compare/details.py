@@ -1,7 +1,7 @@
 """The details of a fault or a doubt: one small record for each thing that a report can say.
 
 `tracer.render.diff.reasons` matches on the `Detail` union, so mypy fails on a record that has no
-sentence. A `side` is 0 for before and 1 for after.
+sentence. A `side` is 0 for BEFORE and 1 for AFTER.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from tracer.facts.fact import Shape
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, Visit
 
-ShapePair: TypeAlias = tuple[Shape | None, Shape | None]  # before and after
+ShapePair: TypeAlias = tuple[Shape | None, Shape | None]  # BEFORE and AFTER
 
 # --- Ops and their settings ---
 
@@ -28,14 +28,14 @@ class ChangedSetting(NamedTuple):
 
 
 class LoneOps(NamedTuple):
-    """The kinds of op that only before has, and those that only after has."""
+    """The kinds of op that only BEFORE has, and those that only AFTER has."""
 
     before: Sequence[str]
     after: Sequence[str]
 
 
 class WrongMove(NamedTuple):
-    """A reshape or a transpose in after, and the transpose that would make the models agree."""
+    """A reshape or a transpose in AFTER, and the transpose that would make the models agree."""
 
     fix: Literal["instead", "ahead", "reshape"]  # transpose in its place, ahead of it, or never
     order: Sequence[int]
@@ -47,7 +47,7 @@ class WrongMove(NamedTuple):
 class WrongAxes(NamedTuple):
     before: Sequence[int]
     after: Sequence[int]
-    wanted: Sequence[int]  # before's axes, in after's layout
+    wanted: Sequence[int]  # BEFORE's axes, in AFTER's layout
     shapes: ShapePair
 
 
@@ -103,11 +103,11 @@ class ChangedElement(NamedTuple):
 
 
 class ScaleShift(NamedTuple):
-    """after = before * factor + shift, for each channel or for all at once."""
+    """AFTER = BEFORE * factor + shift, for each channel or for all at once."""
 
     factors: Sequence[float]
     shifts: Sequence[float]
-    typical: float | None = None  # the size of an ordinary element of before's tensor
+    typical: float | None = None  # the size of an ordinary element of BEFORE's tensor
 
     @property
     def is_scaled(self) -> bool:
@@ -138,7 +138,7 @@ class WeightOrder(NamedTuple):
         "transposed", "reshaped", "reversed", "flipped", "inputs-reversed", "nibbles", "shuffled"
     ]
     axes: Sequence[int] = ()  # the permutation that mends them, or the one axis that is reversed
-    shape: Shape | None = None  # that they have in after, if it takes a reshape to get there
+    shape: Shape | None = None  # that they have in AFTER, if it takes a reshape to get there
     source: Shape | None = None  # that they were reshaped from
 
 
@@ -177,7 +177,7 @@ RangeProblem: TypeAlias = Literal[
 
 
 class BadRange(NamedTuple):
-    """A quantised range of after's."""
+    """A quantised range of AFTER's."""
 
     problem: RangeProblem
     before: tuple[float, float] | None
@@ -258,7 +258,7 @@ class RecurrentWeights(NamedTuple):
 
 
 class SpectrumRelation(NamedTuple):
-    name: str  # what after's result is of before's, such as "square"
+    name: str  # what AFTER's result is of BEFORE's, such as "square"
 
 
 class WindowSample(NamedTuple):
@@ -345,7 +345,7 @@ class StatedUsage(NamedTuple):
     """What the two files say of an input or an output, such as its labels."""
 
     what: str
-    port: Ref  # after's
+    port: Ref  # AFTER's
     before: object
     after: object
     at: int | None = None  # the first place at which two lists differ
@@ -364,7 +364,7 @@ class CrossedState(NamedTuple):
 class InitialState(NamedTuple):
     name: str
     shapes: ShapePair
-    element: tuple[int, float, float] | None  # its place, and its value before and after
+    element: tuple[int, float, float] | None  # its place, and its value on each side
 
 
 class UncarriedState(NamedTuple):

@@ -1,4 +1,4 @@
-"""Compares two models from end to end."""
+"""Compares two models: pairs their inputs, proves what it can, and tests the rest."""
 
 from __future__ import annotations
 
@@ -9,30 +9,29 @@ from typing import TypeAlias
 import numpy as np
 
 from tracer.compare.checks import interface
-from tracer.compare.checks.absent import excuse_absent
 from tracer.compare.checks.attention import check_attention
-from tracer.compare.checks.control import check_arms, check_given_sizes
+from tracer.compare.checks.cancelling import check_cancelling
+from tracer.compare.checks.control import check_arms, check_given_sizes, check_run_loops
 from tracer.compare.checks.errors import check_errors
 from tracer.compare.checks.flags import at_each_setting, lone_flag
+from tracer.compare.checks.missing_weights import withdraw_unproven_faults
 from tracer.compare.checks.narrow_floats import check_narrow_floats
 from tracer.compare.checks.narrow_integers import NarrowIntegers
 from tracer.compare.checks.outputs import checked_outputs
-from tracer.compare.checks.ranges import check_ranges, excuse_bias_correction
+from tracer.compare.checks.ranges import allow_bias_correction, check_ranges
 from tracer.compare.checks.readings import Readings
-from tracer.compare.checks.run_loops import check_run_loops
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
 from tracer.compare.checks.usage import check_entry_points, check_usage
 from tracer.compare.checks.walk import PairWalk
-from tracer.compare.checks.whole_run import agree_end_to_end
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sized, Sizing
 from tracer.compare.proof.proved import Proved
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.shrinking import smaller_sides, stands_for
-from tracer.compare.record import Comparison, PortPair, Reason
+from tracer.compare.record import Comparison, PortPair
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.reading import Reading
@@ -43,7 +42,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.steps.record import Step
 
-Progress: TypeAlias = Callable[[str], None]  # is told what is being done
+Progress: TypeAlias = Callable[[str], None]  # gets a word on what is being done
 
 
 def compare(
@@ -54,9 +53,10 @@ def compare(
     progress: Progress | None = None,
     may_shrink: bool = False,
 ) -> Comparison:
-    """`options` sizes before's inputs. `mapping` pairs inputs or outputs, by before's names.
+    """`options` sets the sizes of BEFORE's inputs. `mapping` pairs inputs or outputs by name.
 
-    With `may_shrink`, the result's traces may be of a smaller image than the models take.
+    With `may_shrink`, the tests may use a smaller image than the models take, and the result's
+    traces are then of that size.
     """
     mapping, progress = mapping or {}, progress or (lambda _: None)
     require_graphs(before, after)
@@ -73,7 +73,7 @@ def compare(
             tried.append((attempt.smallest() if may_shrink else attempt).at_all_sizes())
             if tried[-1].verdict == "same" or tried[0].verdict != "different":
                 return tried[-1]
-    # Where the inputs could be paired in several ways, the one with the fewest faults is meant.
+    # Where the inputs could be paired in several ways, take the way with the fewest faults.
     return min(tried, key=_fault_count)
 
 
@@ -89,7 +89,7 @@ def _at_numbers(interfaces: Interfaces, plan: PairingPlan) -> tuple[Trace, Trace
 
 
 def _fault_count(found: Comparison) -> int:
-    """Writes that cross do not count: it is the reads that tell which variable is which."""
+    """Crossed writes do not count, since variables are identified by how they are read."""
     kinds = [region.reasons[0].kind for region in found.having("different")]
     return len(kinds) - kinds.count("state-crossed") if kinds else len(found.regions)
 
@@ -113,7 +113,11 @@ class _PairingAttempt:
         self.integers = NarrowIntegers(self.symbolic)
 
     def _proved(self) -> tuple[Sized, Proof]:
-        """Models that are spelt alike are equal whether or not their sizes are linked."""
+        """Tries the proof first without linking any sizes.
+
+        That works for models with the same steps, and their verdict then needs no condition on
+        sizes.
+        """
         loose = self.sizing.unlinked
         if self.sizing.links.values and len(loose.before.steps()) == len(loose.after.steps()):
             proof = Proof(loose, self.plan, rewrites=False)
@@ -123,7 +127,7 @@ class _PairingAttempt:
         return linked, Proof(linked, self.plan)
 
     def smallest(self) -> _PairingAttempt:
-        """The same on a small image, where that tells as much. The user's own sizes are kept."""
+        """This attempt on a small image, if that tests as much and the user gave no sizes."""
         for shrunk in () if self.interfaces.is_user_sized else smaller_sides(self.proof):
             small = _PairingAttempt(self.interfaces, self.plan, self.mapping, self.progress, shrunk)
             if stands_for(small.proof, self.proof):
@@ -131,6 +135,7 @@ class _PairingAttempt:
         return self
 
     def at_all_sizes(self) -> Comparison:
+        """Compares at the first sizes, and then at others if some steps were not proved."""
         sized = self.sizing.first()
         found = self._at(sized, {})
         is_open = self.sizing.sizes and self.proof.rounds and any(self.proof.unproved)
@@ -148,40 +153,57 @@ class _PairingAttempt:
     def _compared(
         self, skipped: Mapping[Step, bool], sized: Sized, reading: Reading
     ) -> Comparison | None:
+        """One comparison at fixed sizes. None if only one model has a size that was given."""
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
         ours, theirs = self.plan.lone
         flows = DataFlow(sized.before, reading, ours), DataFlow(sized.after, reading, theirs)
         walk = self._walked(flows, inputs, sized, skipped)
         if not check_given_sizes(walk):
             return None
-        outputs, ledger = checked_outputs(walk, self.mapping, inputs), walk.ledger
-        interface.check_effects(ledger)
-        check_arms(walk)
-        check_run_loops(walk)
-        if ledger.is_uncertain() and agree_end_to_end(*flows, inputs, outputs):
-            ledger.soften(Reason("no-effect"))
-        check_state(walk, inputs, outputs)
-        interface.check_places(ledger, inputs, outputs)
-        excuse_bias_correction(ledger)
-        check_storage(ledger, self.proof)
-        check_codings(ledger, inputs, outputs)
-        check_attention(ledger, self.proof)
-        check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
-        matches = list(walk.matcher.matches.values())
-        check_ranges(ledger, matches)
-        check_narrow_floats(ledger, matches)
-        self.integers.check(ledger)
-        interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
-        walk.mark_skipped()
-        check_usage(ledger, inputs, outputs)
-        check_entry_points(ledger)
-        check_errors(ledger)
-        excuse_absent(ledger)
+        # The three stages run in this order, since each works on the faults of those before it.
+        outputs = self._finish_values(walk, inputs)
+        self._check_beyond_values(walk, sized, inputs, outputs)
+        _revise_faults(walk, inputs, outputs)
+        ledger, matches = walk.ledger, list(walk.matcher.matches.values())
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
         found.conditions, found.shrunk = ledger.conditions, self.sizing.shrunk
         if sized.sizes and not all(region.is_proved for region in found.regions):
             found.sizes = [self.sizing.told(sized.sizes)]
         return found
+
+    def _finish_values(self, walk: PairWalk, inputs: list[PortPair]) -> list[PortPair]:
+        """Stage 1: compares the values that the walk over the layers left, and pairs the outputs.
+
+        Every fault so far comes from a test of values. Two checks weigh those faults together, so
+        they must come before any fault of another kind is added.
+        """
+        outputs = checked_outputs(walk, self.mapping, inputs)
+        interface.check_effects(walk.ledger)
+        check_arms(walk)
+        check_run_loops(walk)
+        check_cancelling(walk.ledger, inputs, outputs)  # a single run says nothing of state
+        check_state(walk, inputs, outputs)
+        allow_bias_correction(walk.ledger)
+        return outputs
+
+    def _check_beyond_values(
+        self, walk: PairWalk, sized: Sized, inputs: list[PortPair], outputs: list[PortPair]
+    ) -> None:
+        """Stage 2: adds what equal real numbers do not show, such as types and limits on sizes.
+
+        A check may give a fault of stage 1 a better name. Their order is that of the conditions in
+        the verdict, and the checks of narrow types come last since they replace vaguer faults.
+        """
+        ledger, matches = walk.ledger, list(walk.matcher.matches.values())
+        interface.check_places(ledger, inputs, outputs)
+        check_storage(ledger, self.proof)
+        check_codings(ledger, inputs, outputs)
+        check_attention(ledger, self.proof)
+        check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
+        interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
+        check_ranges(ledger, matches)
+        check_narrow_floats(ledger, matches)
+        self.integers.check(ledger)
 
     def _walked(
         self,
@@ -197,4 +219,18 @@ class _PairingAttempt:
             walk.run(self.progress)
             if not walk.is_misled:
                 return walk
+            # The proof assumed that some layers read the same, and a test showed otherwise.
             self.proof = Proof(self.symbolic, self.plan, crosses_layers=False)
+
+
+def _revise_faults(walk: PairWalk, inputs: list[PortPair], outputs: list[PortPair]) -> None:
+    """Stage 3: the checks that need all the faults, since they may withdraw some.
+
+    What the files say of their inputs may make up for a fault. An error in BEFORE leaves nothing
+    to differ from. Missing weights come last, as they can be the cause of an error too.
+    """
+    walk.mark_skipped()
+    check_usage(walk.ledger, inputs, outputs)
+    check_entry_points(walk.ledger)
+    check_errors(walk.ledger)
+    withdraw_unproven_faults(walk.ledger)

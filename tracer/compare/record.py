@@ -1,4 +1,4 @@
-"""What a comparison of two models leaves behind. Only tracer.render makes sentences of it."""
+"""The result of comparing two models. It is data: only tracer.render makes sentences of it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ ReasonKind: TypeAlias = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Arrangement:
-    """How before's tensor becomes after's: reshape to `split`, transpose, reshape to `shape`."""
+    """How BEFORE's tensor becomes AFTER's: reshape to `split`, transpose, reshape to `shape`."""
 
     split: tuple[int, ...]
     order: tuple[int, ...]
@@ -56,9 +56,10 @@ class Arrangement:
 
 @dataclass(slots=True, eq=False)
 class Match:
-    """Two tensors that hold the same numbers, or would but for a difference upstream.
+    """Two tensors that hold the same numbers, or would if no earlier op differed.
 
-    A ref whose `value` is None lies inside a fused op. A quantised one holds them as reals.
+    A ref whose `value` is None lies inside a fused op. A quantised tensor counts as the real
+    numbers that its codes stand for.
     """
 
     before: Ref
@@ -77,7 +78,7 @@ class PortPair:
     positions: tuple[int | None, int | None] = (None, None)  # among the inputs, or the outputs
     # The shapes before any size was chosen for the comparison.
     shapes: ShapePair = (None, None)
-    frozen: Sequence[int] = ()  # before's dynamic axes that are fixed in after
+    frozen: Sequence[int] = ()  # BEFORE's dynamic axes that are fixed in AFTER
     is_state: tuple[bool, bool] = (False, False)  # whether a side is a variable
 
     @property
@@ -90,14 +91,14 @@ class PortPair:
 class Witness:
     """One element on which the two sides disagree, on the same probe."""
 
-    index: tuple[int, ...]  # in before's tensor
+    index: tuple[int, ...]  # in BEFORE's tensor
     before: float
     after: float
 
 
 @dataclass(frozen=True, slots=True)
 class RareInput:
-    """What two tensors part on, where ordinary random values do not tell them apart."""
+    """The input on which two tensors differ, where ordinary random values show no difference."""
 
     kind: str  # see tracer.render.diff.words
     tensor: Ref | None = None
@@ -137,6 +138,11 @@ class Reason:
     results: ShapePair | None = None  # if they differ
 
     @staticmethod
+    def on_side(kind: ReasonKind, side: int, op: Step, detail: Detail | None = None) -> Reason:
+        """One that blames a step of one model: 0 is BEFORE, and 1 is AFTER."""
+        return Reason.between(kind, None if side else op, op if side else None, detail)
+
+    @staticmethod
     def between(
         kind: ReasonKind, ours: Step | None, theirs: Step | None, detail: Detail | None = None
     ) -> Reason:
@@ -162,15 +168,17 @@ class Region:
 
 @dataclass(slots=True, eq=False)
 class Comparison:
+    """The regions of two models, with their inputs, outputs and conditions."""
+
     before: Trace  # both at the sizes that were compared
     after: Trace
     inputs: Sequence[PortPair]
     outputs: Sequence[PortPair]
     regions: Sequence[Region]  # in running order
     matches: Sequence[Match]  # in running order
-    sizes: Sequence[Mapping[str, int]] = ()  # each choice of before's dynamic dims that was tested
+    sizes: Sequence[Mapping[str, int]] = ()  # each choice of BEFORE's dynamic dims that was tested
     conditions: Sequence[Condition] = ()  # what a "same" depends on
-    shrunk: Mapping[Dim, int] = field(default_factory=dict)  # a long side, and what stood for it
+    shrunk: Mapping[Dim, int] = field(default_factory=dict)  # a long side, and its size in tests
 
     @property
     def verdict(self) -> Status:

@@ -1,18 +1,20 @@
-"""Every number on which a verdict of the diff turns, each with its reason.
+"""Every number that a verdict of the diff depends on, each with its reason.
 
 tests/compare/test_thresholds.py has a pair of models on either side of each, and checks that moving
-the number turns a verdict. The passes cannot import this, and keep theirs in
+the number changes a verdict. The passes cannot import this, and keep theirs in
 tracer/steps/passes/thresholds.py. Numbers that only choose what to try next, word a message or
 limit the work stay where they are used.
 """
 
 # --- Equal numbers ---
 
-# Constants count as equal in a proof within this share of an element plus an ordinary one. Folding
-# a batch norm rounds a few times in float32. What is further apart is tested, not refused.
+# Two numbers a and b agree if |a - b| <= tolerance * (|a| + t), where t is the size of a typical
+# element of their tensor. Without t, numbers near 0 would have to be equal.
+
+# For constants in a proof. Folding a batch norm rounds a few times in float32. Constants that are
+# further apart are left to a test.
 CONSTANT_TOLERANCE = 1e-5
-# Values on probes agree within this share of an element plus an ordinary one. The longest float32
-# sums between two layers stay ten times closer.
+# For values on probes. The longest float32 sums between two layers stay ten times closer.
 TOLERANCE = 1e-4
 # The same where an op computes in float16, so that its attributes too were rounded to 3 digits.
 HALF_TOLERANCE = 3e-3
@@ -22,16 +24,19 @@ SLIGHT_FACTOR = 1e-3
 
 # --- What rounding explains ---
 
-# How far a shake moves a float32 that was rounded, as a share of it: some ten of its last steps.
+# To see how far rounding can move a result, a test "shakes" the inputs and the constants: it moves
+# each by a random amount as large as its rounding error.
+
+# How far a float32 is shaken, as a share of it: about ten units in its last place.
 LAST_DIGITS = 1e-6
-# Rounding explains a difference of up to so many times what shakes were seen to do.
+# Rounding explains a difference of up to this many times what shaking moved the result.
 SWAYS = 10
-# The same where weights are stored coarsely. A shake then moves each by all that rounding can.
+# The same where weights are stored coarsely. Each is then shaken by its whole rounding error.
 COARSE_SWAYS = 3
-# There this share of the elements may be off by as much as any other element sways.
+# There this share of the elements may be off by as much as shaking moved any element.
 MOST_STRAYS = 0.01
-# A difference is not put down to float32's rounding if over this share of the elements are off by
-# over this share of an ordinary one. Such a model has lost its digits, whatever its formula says.
+# Float32's rounding is no excuse if over 20% of the elements are off by over 10% of a typical one.
+# Such a model has lost its precision, whatever its formula says.
 GROSS_SHARE, GROSS_ERROR = 0.2, 0.1
 # Layers that were fitted to each other may be off at one element, or on other data, by so many
 # times their usual error. Of normal errors, one in a million is that large.
@@ -53,9 +58,9 @@ LEAST_TUNED, MOST_TUNED = 0.02, 0.6
 MOST_TUNED_STEPS = 4
 # And the signs of neighbours' errors agree no more than this, from 0 for chance to 1 for always.
 MOST_AGREEMENT = 0.2
-# A step is a tensor's own if its largest number takes this share of the codes on one side of 0, or
-# this many steps. 7-bit codes and a scale that is a power of 2 each halve the share, and int4 codes
-# that are kept in an int8 have 7 steps.
+# A quantisation step suits a tensor if its largest number uses this share of the codes on one side
+# of 0, or this many steps. 7-bit codes and a scale that is a power of 2 each halve the share, and
+# int4 codes that are kept in an int8 have 7 steps.
 LEAST_RANGE_USED, FEWEST_STEPS = 0.25, 6
 # A factor on part of a fused layer is a fault if undoing it leaves no more than this share of the
 # gap between the results. A norm after the layer takes any factor off, and then the gap stays.
@@ -80,9 +85,10 @@ ENDLESS_SIZE = 10**8
 # A dim is pinned if the largest size that it can have is less than this many times the least.
 # Strides leave a dense layer's input a little room, such as 224 to 255; a table starts at 1.
 PINNED_SPAN = 2
-# A size is taken this share past an edge: one key more or less of 4,096 is lost in rounding.
+# Tests go this share past a limit on a size: one key more or less in 4,096 is lost in rounding.
 PAST_AN_EDGE = 1 / 8
-# A logarithm of positions hides its own numbers, and is tested this far. T5's buckets end at 128.
+# Limits behind a logarithm of positions are not found, so tests go this far.
+# T5's buckets end at 128.
 LOG_POSITIONS = 256
 # A size that depends on data is tested at the first of these at which both models run. The first
 # is longer than most kernels' halves. One more test lies past each clamp up to the longest.
@@ -131,14 +137,14 @@ MOST_LOGIT_STEP = 8
 # A layer's range is a doubt if its weights and the range ahead of it suggest so many times more.
 # In calibrated convolutional networks and in MiniLM they suggested up to 3 times more.
 MOST_CLIPPED = 25
-# Of before's range, after's keeps this share. Another calibration moves a range by less.
+# Of BEFORE's range, AFTER's keeps this share. Another calibration moves a range by less.
 LEAST_KEPT = 0.6
 # On values that are never negative, this share of a range may lie below 0: that of a range around
 # 0, whose ends differ by a step. Less is let pass where the model's other relus start at 0.
 MOST_SYMMETRIC, MOST_SPARE = 0.55, 0.25
-# With so many channels, it is unheard of that none of a hidden layer's is ever negative.
+# A hidden layer with this many channels is sure to give some negative values.
 LEAST_CHANNELS = 8
-# That takes this share of negative weights. With fewer, they may all be positive by design.
+# That holds if this share of its weights is negative. With fewer, its values may be all positive.
 LEAST_NEGATIVE = 0.3
 # A change of bias passes as a quantiser's correction within this share of an ordinary element.
 MOST_SHIFT = 0.5

@@ -1,1 +1,1 @@
-"""The pass over both models that checks every pair of anchors, and then the outputs."""
+"""The checks of a comparison. `walk` compares the layers, and `compare.models` runs the rest."""

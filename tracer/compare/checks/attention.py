@@ -1,4 +1,4 @@
-"""What a verdict on attention rests on: the form of the inputs, masks, and rotary tables."""
+"""Checks attention: names its faults, and states the conditions on masks and RoPE tables."""
 
 from __future__ import annotations
 
@@ -47,14 +47,14 @@ def _check_tables(ledger: Ledger, twins: Twins) -> None:
             ledger.conditions.append(PositionLimit(new))
         elif old and new and new < old:
             shorter = ChangedAttention("positions", old, new)
-            _piece(ledger, step).faults.append(Reason("attention", shorter))
+            _entry(ledger, step).faults.append(Reason("attention", shorter))
             break
     # Probes reach only some rows of a table.
     for step in islice(unlike_tables(twins), 0 if ledger.faults else 1):
-        _piece(ledger, step).doubts.append(Reason("rotary-table"))
+        _entry(ledger, step).doubts.append(Reason("rotary-table"))
 
 
-def _piece(ledger: Ledger, step: Step) -> LedgerEntry:
-    """For a step of after's normal form."""
+def _entry(ledger: Ledger, step: Step) -> LedgerEntry:
+    """The entry for a step of AFTER's normal form."""
     ops = [op for op in ledger.flows[1].ops if op.site.node is step.site.node]
     return (ledger.owner.get(ops[-1]) if ops else None) or ledger.claim()

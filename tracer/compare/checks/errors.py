@@ -1,9 +1,9 @@
-"""A model that cannot be loaded or run is never the same as another."""
+"""Reports a model that cannot be loaded or run. It is never the same as another."""
 
 from __future__ import annotations
 
 from tracer.analyses.stored import stored_shapes
-from tracer.compare.checks.interface import piece_at
+from tracer.compare.checks.interface import entry_at
 from tracer.compare.details import ModelError
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
@@ -11,27 +11,30 @@ from tracer.compare.steps.flow import DataFlow
 from tracer.steps.finding import Finding, errors_in
 from tracer.steps.record import Visit
 
-_MOST_OPS = 24  # that are told with an error
+_MOST_OPS = 24  # that are listed with an error
 
 
 def check_errors(ledger: Ledger) -> None:
-    """An error in after alone is a fault. With one in before, there is nothing to differ from."""
+    """An error in AFTER alone is a fault. With one in BEFORE, there is nothing to differ from."""
     ours, theirs = map(_first_error, ledger.flows)
     if ours:
         doubt = Reason("shape-error", ModelError(ours, 0, theirs is not None), before=ours.site)
-        ledger.soften(doubt)
-        piece_at(ledger, 0, ours.site).doubts.insert(0, doubt)
+        ledger.make_undecided(doubt)
+        entry_at(ledger, 0, ours.site).doubts.insert(0, doubt)
     elif theirs:
         fault = Reason("shape-error", ModelError(theirs, 1), after=theirs.site)
-        _piece_for(ledger, theirs.site).faults.insert(0, fault)
+        _entry_for(ledger, theirs.site).faults.insert(0, fault)
 
 
-def _piece_for(ledger: Ledger, site: Visit | None) -> LedgerEntry:
-    """Nothing past a broken op can be matched, so its piece may be the rest of the model."""
-    piece = piece_at(ledger, 1, site)
-    ops = [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
+def _entry_for(ledger: Ledger, site: Visit | None) -> LedgerEntry:
+    """The entry of a broken op. It gets one of its own if that would list too many ops.
+
+    Nothing after a broken op can be matched, so its entry may hold the rest of the model.
+    """
+    entry = entry_at(ledger, 1, site)
+    ops = [op for one in ledger.entries if one.group is entry.group for op in one.after]
     if len({op.site for op in ops}) <= _MOST_OPS:
-        return piece
+        return entry
     own = [op for op in ops if op.site is site]
     for op in own:
         ledger.owner.pop(op).after.remove(op)

@@ -1,7 +1,7 @@
-"""An input that picks an arm, such as `use_cache_branch`, and that only one model has.
+"""Handles a boolean input that picks a branch, such as `use_cache_branch`, in one model only.
 
-The models are compared with it set each way. Where after has it, one setting is to give before's
-function. Where before has it, both are valid inputs, and after must match each.
+The models are compared with the flag set each way. If AFTER has it, one setting must give BEFORE's
+function. If BEFORE has it, both settings are valid inputs, and AFTER must match each.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ class Flag(NamedTuple):
 
 
 def lone_flag(interfaces: Interfaces, plan: PairingPlan) -> Flag | None:
+    """The first input that only one model has, and that is the condition of a branch."""
     for side, (trace, places) in enumerate(zip(interfaces.traces, plan.lone)):
         for ref in (trace.main.inputs[place] for place in sorted(places)):
             copies = [ref] if ref.fact.dtype == "bool" and ref.fact.size == 1 and ref.origin else []

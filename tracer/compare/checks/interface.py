@@ -1,4 +1,4 @@
-"""The ports of a comparison's inputs, and what is wrong with a model as a whole."""
+"""Checks the inputs and outputs themselves: their shapes and their order."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def check_interface(
     for port in outputs:
         port.shapes = _stated_shapes(port, interfaces.outputs)
 
-    if interfaces.is_user_sized:  # after's symbols would stand beside the user's numbers
+    if interfaces.is_user_sized:  # AFTER's symbols would stand beside the user's numbers
         for port in (*inputs, *outputs):
             if port.after and not all(isinstance(size, int) for size in port.shapes[1] or ()):
                 port.shapes = port.shapes[0], port.after.fact.shape
@@ -80,7 +80,7 @@ def check_interface(
 
 
 def check_places(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
-    """A caller that goes by position must learn of ports that are in another order."""
+    """A caller may go by position, so inputs or outputs in another order are a condition."""
     for role, ports in by_role(inputs, outputs):
         both = [port for port in ports if port.before and port.after and not any(port.is_state)]
         order = sorted(both, key=lambda port: port.positions[1] or 0)
@@ -95,14 +95,14 @@ def by_role(
     return [("input", inputs), ("output", outputs)]
 
 
-def piece_at(ledger: Ledger, side: int, site: Visit | None) -> LedgerEntry:
-    """The piece that has a native op, or else a new one."""
+def entry_at(ledger: Ledger, side: int, site: Visit | None) -> LedgerEntry:
+    """The entry that has a native op, or else a new one."""
     ops = (op for op in ledger.flows[side].ops if op.site is site and op in ledger.owner)
     return next((ledger.owner[op] for op in ops), None) or ledger.claim()
 
 
 def check_effects(ledger: Ledger) -> None:
-    """Ops that no check reached: those that only change state, and what feeds them."""
+    """Ops that only change state, and that no check reached, are undecided."""
     effects = [[op for op in flow.effects if op not in ledger.owner] for flow in ledger.flows]
     if any(effects):
         old, new = (ops[0] if ops else None for ops in effects)

@@ -1,4 +1,7 @@
-"""How after's layer result follows from before's, so that one probe can stand for both."""
+"""How the result of AFTER's layer follows from BEFORE's, so that one probe serves both.
+
+A result is read as (*places, channels), where a place is a pixel, a token or a row of the batch.
+"""
 
 from __future__ import annotations
 
@@ -14,27 +17,28 @@ from tracer.meanings.meaning import Array
 
 @dataclass(slots=True)
 class LayerLink:
-    """A relation of the weights, which holds at every place of the results too."""
+    """Two layers, and the factor, shift and order of channels between their results."""
 
     before: Layer
     after: Layer
     relation: WeightRelation = field(default_factory=lambda: WeightRelation(True))
     places: Arrangement | None = None  # of (*places, channels), where the places' order differs
-    is_fitted: bool = False  # it comes from running the layers, whose data may differ
+    is_fitted: bool = False  # found by running the layers, which may read different data
 
     @property
     def is_plain(self) -> bool:
+        """Whether the results are equal, with no factor, shift or other order of channels."""
         relation = self.relation
         return relation.scale is None and relation.rows is None and relation.shift is None
 
     @property
     def is_direct(self) -> bool:
-        """Whether each element of after's result stands for before's at that place and channel."""
+        """Whether each element of AFTER's result stands for BEFORE's at that place and channel."""
         return not self.is_fitted and self.places is None and self.relation.rows is None
 
     @property
     def arrangement(self) -> Arrangement | None:
-        """How before's result is arranged in after's, if the places are in one order."""
+        """How BEFORE's result is arranged in AFTER's, if the places are in one order."""
         ours, theirs = self.before, self.after
         split, shape = sizes(ours.result), sizes(theirs.result)
         left, right = (
@@ -53,7 +57,7 @@ class LayerLink:
         return own is not None and way is not None and own.is_like(way)
 
     def placed(self, array: Array) -> Array:
-        """Before's (*places, channels) in after's order of places."""
+        """BEFORE's (*places, channels) in AFTER's order of places."""
         if way := self.places:
             return array.reshape(*way.split[:-1], -1).transpose(way.order)
         return array
@@ -78,7 +82,7 @@ class LayerLink:
         return TensorLink(self.before.result, make, None if doubt is None else blur)
 
     def question(self) -> Question:
-        """Whether both layers read the same."""
+        """The question whether both layers read the same data."""
         ours, theirs = self.before, self.after
         is_flat = not ours.taps and not theirs.taps and ours.kind != "backward"
 
@@ -104,6 +108,7 @@ class LayerLink:
 
 
 def layer_rewrites(link: LayerLink, weights: WeightRelation) -> list[str]:
+    """The names of what a converter did to a layer's weights."""
     ours, theirs = link.before, link.after
     found = []
     if not weights.holds or link.relation.rows is not None:

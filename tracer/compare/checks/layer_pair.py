@@ -1,4 +1,4 @@
-"""Checks one pair of layers, and ties after's result to the probe that stands for before's."""
+"""Checks one pair of layers: that they read the same data, and have the same weights."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tracer.compare.details import (
     TunedWeights,
     WeightOrder,
 )
-from tracer.compare.faults.blame import Excuse
+from tracer.compare.faults.blame import DeferredFault
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
@@ -33,10 +33,10 @@ from tracer.steps.record import Ref
 
 class LayerCheck:
     def __init__(self, unequal: UnequalSizes, ours: Layer, theirs: Layer, is_proved: bool) -> None:
-        """`is_proved`: that they give equal results, should they read the same."""
-        self.unequal, self.blame, self.ours, self.theirs = unequal, unequal.blame, ours, theirs
-        self.matcher = self.blame.matcher
-        self.judge, self.ledger = self.matcher.judge, self.matcher.ledger
+        """`is_proved` means that they give equal results if they read the same data."""
+        self.unequal, self.finder, self.ours, self.theirs = unequal, unequal.finder, ours, theirs
+        self.matcher = self.finder.matcher
+        self.tester, self.ledger = self.matcher.judge, self.matcher.ledger
         self.readers = [ours.op, theirs.op]
         left, right = ours.glimpse, theirs.glimpse
         self.is_known = left.array is not None and right.array is not None
@@ -51,62 +51,64 @@ class LayerCheck:
         ours, theirs = self.ours, self.theirs
         answer = self._answer()
         may_be_ahead = self.is_shaped and _is_plain_difference(answer) and not is_line_apart(answer)
-        if may_be_ahead and self.blame.repair_ahead(self.link.question()):
+        if may_be_ahead and self.finder.repair_ahead(self.link.question()):
             answer = self._answer()
-        fed = self.unequal.settle(self.link.question(), answer, self.readers)
-        piece = self.ledger.claim([ours.op], [theirs.op])
-        if answer.status != "undecided":  # what is known of a layer is not lost among what is not
-            self.ledger.join(fed, piece)
+        fed = self.unequal.account_for(self.link.question(), answer, self.readers)
+        entry = self.ledger.claim([ours.op], [theirs.op])
+        if answer.status != "undecided":  # else the layer's own verdict would be lost
+            self.ledger.join(fed, entry)
         if not self.is_shaped:
             if not fed.faults:
-                piece.faults.append(self._window_fault())
+                entry.faults.append(self._window_fault())
         elif not self.link.relation.holds and (close := self.weights.closeness).may_be_tuned:
             assert close.coarsest
             tuned = TunedWeights(close.coarsest, close.error)
-            piece.doubts.append(Reason.between("rounding", ours.op, theirs.op, tuned))
+            entry.doubts.append(Reason.between("rounding", ours.op, theirs.op, tuned))
         elif not self.link.relation.holds and self._is_discarded():
-            piece.doubts.append(Reason.between("discarded", ours.op, theirs.op))
+            entry.doubts.append(Reason.between("discarded", ours.op, theirs.op))
         elif not self.link.relation.holds:
             reason = self._weight_fault()
             # Data that could not be checked may be in the very order that these weights need.
             likeness = reason.detail.likeness if type(reason.detail) is ChangedWeights else None
             is_unlike = likeness is not None and likeness < LEAST_LIKENESS
             if (is_unlike or reason.kind == "weight-order") and answer.status == "undecided":
-                piece.doubts += fed.doubts
+                entry.doubts += fed.doubts
             else:
-                piece.faults.append(reason)
+                entry.faults.append(reason)
         elif self.is_opaque:
-            piece.doubts.append(Reason.between("not-modelled", ours.op, theirs.op))
+            entry.doubts.append(Reason.between("not-modelled", ours.op, theirs.op))
         else:
-            piece.rewrites += layer_rewrites(self.link, self.weights)
+            entry.rewrites += layer_rewrites(self.link, self.weights)
             if self.weights.holds and self.weights.closeness.is_rounded:
                 self.ledger.conditions.append(rounding(self.weights.closeness))
-        self._tie(piece)
+        self._tie(entry)
 
     def _answer(self) -> EqualityResult:
-        """Whether both read the same, or what their weights make up for."""
-        judge, ours, theirs, link = self.judge, self.ours, self.theirs, self.link
+        """Whether both read the same data, or data whose difference the weights make up for."""
+        tester, ours, theirs, link = self.tester, self.ours, self.theirs, self.link
         self.matcher.advance(ours.data, theirs.data)
-        answer = judge.answer(link.question())
+        answer = tester.answer(link.question())
         if _is_plain_difference(answer) and not ours.taps:
-            left, right = judge.before.value(ours.data), judge.after.value(theirs.data)
+            left, right = tester.before.value(ours.data), tester.after.value(theirs.data)
             assert left is not None and right is not None
             if link.find_places(ours.read(left), theirs.read(right)):
-                answer = judge.answer(link.question())
+                answer = tester.answer(link.question())
         is_equal = self.is_shaped and self.weights.holds
         is_open = not self.is_shaped or _is_plain_difference(answer)
         if is_open and is_equal:
-            # Equal weights can make up only for a scale or a shift. Running them blurs the rest.
-            is_open = _is_linear(judge.before, ours.data) and _is_linear(judge.after, theirs.data)
+            # Equal weights can make up only for a scale or a shift. Other faults are not fitted.
+            is_open = _is_linear(tester.before, ours.data) and _is_linear(tester.after, theirs.data)
         known = self.weights if is_equal else None
         if not (
-            is_open and self.is_known and (found := link_by_running(judge, ours, theirs, known))
+            is_open and self.is_known and (found := link_by_running(tester, ours, theirs, known))
         ):
             return answer
         if not found.is_plain and (is_equal or _is_plain_difference(answer)):
             plain = link if is_equal else LayerLink(ours, theirs, places=found.places)
-            excuse = Excuse(link.question(), answer, self.readers, plain.as_link(), is_equal)
-            self.blame.excused[theirs.result] = excuse
+            deferred = DeferredFault(
+                link.question(), answer, self.readers, plain.as_link(), is_equal
+            )
+            self.finder.deferred[theirs.result] = deferred
         self.link, self.is_shaped, found.is_fitted = found, True, True
         return EqualityResult("same")
 
@@ -114,11 +116,11 @@ class LayerCheck:
         """Whether the weights differ only in output channels that no output depends on."""
         rows = self.weights.wrong_rows
         is_in_place = bool(rows) and self.weights.rows is None
-        return is_in_place and self.blame.discards.hides_channels(self.ours, rows)
+        return is_in_place and self.finder.discards.hides_channels(self.ours, rows)
 
     def _window_fault(self) -> Reason:
         ours, theirs = self.ours, self.theirs
-        cones = self.judge.before.cone(ours.data), self.judge.after.cone(theirs.data)
+        cones = self.tester.before.cone(ours.data), self.tester.after.cone(theirs.data)
         if reason := changed_window(cones[0].ops, cones[1].ops, self.readers):
             return reason
         if ours.groups == theirs.groups:
@@ -127,7 +129,7 @@ class LayerCheck:
         return Reason.between("window", ours.op, theirs.op, groups)
 
     def _weight_fault(self) -> Reason:
-        theirs, side = self.theirs, self.judge.after
+        theirs, side = self.theirs, self.tester.after
         reason = weight_fault(self.ours, theirs, self.weights)
         found = reason.detail
         is_reversed = isinstance(found, WeightOrder) and found.how == "inputs-reversed"
@@ -139,29 +141,30 @@ class LayerCheck:
                 reason.detail = Preprocessing(True, is_reversed, gains=gains)
         return reason
 
-    def _tie(self, piece: LedgerEntry) -> None:
+    def _tie(self, entry: LedgerEntry) -> None:
+        """Makes AFTER's result from the probe that stands for BEFORE's."""
         link, result = self.link, self.theirs.result
         is_sound = link.relation.holds
         if not is_sound:
             link.relation = WeightRelation(True)
-        self.judge.after.sources.add(result)
+        self.tester.after.sources.add(result)
         way = link.arrangement if link.is_plain else None
         self.matcher.tie(result, link.as_link(), way)
         if not is_sound or self.is_opaque:
-            self._skip_affines(piece)
+            self._skip_affines(entry)
         elif link.is_plain:
             self.matcher.take_clamp(result)
         else:
-            self.matcher.unsettled[result] = piece
+            self.matcher.unsettled[result] = entry
 
-    def _skip_affines(self, piece: LedgerEntry) -> None:
-        """Other weights come with other biases and batch norms, which are no second fault."""
+    def _skip_affines(self, entry: LedgerEntry) -> None:
+        """Wrong weights come with other biases and batch norms. Those are no second fault."""
         (ours, left), (theirs, right) = (
-            _past_affines(self.judge.before, self.ours.result),
-            _past_affines(self.judge.after, self.theirs.result),
+            _past_affines(self.tester.before, self.ours.result),
+            _past_affines(self.tester.after, self.theirs.result),
         )
         if (ours.ops or theirs.ops) and left is not None and right is not None:
-            self.ledger.join(piece, self.ledger.claim(ours.ops, theirs.ops))
+            self.ledger.join(entry, self.ledger.claim(ours.ops, theirs.ops))
             ((_, way),) = closest(left, right)
             self.matcher.advance(ours.top, None)
             self.matcher.tie(theirs.top, TensorLink(ours.top, way.apply), way)

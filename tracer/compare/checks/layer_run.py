@@ -1,6 +1,6 @@
-"""Runs two layers with their real weights, and fits one's results to the other's.
+"""Runs two layers with their real weights, and fits the results of one to the other's.
 
-This settles what a converter moved across a layer: a permutation, a scale or a shift.
+This finds what a converter moved across a layer: a permutation, a scale or a shift.
 """
 
 from __future__ import annotations
@@ -29,15 +29,15 @@ _MOST_ROWS = 4096
 
 
 def link_by_running(
-    judge: EqualityTester, before: Layer, after: Layer, weights: WeightRelation | None
+    tester: EqualityTester, before: Layer, after: Layer, weights: WeightRelation | None
 ) -> LayerLink | None:
-    """`weights` is their relation, if that is known to hold.
+    """`weights` is the relation of the weights, if it is known to hold.
 
-    Rounded weights that are equal are then run as before's, so that their noise hides nothing.
+    Both layers are then run with BEFORE's weights, so that the noise of rounding hides no fault.
     """
     is_coarse = before.glimpse.storage or after.glimpse.storage
     if not weights or not is_coarse or weights.shift is not None:
-        return _link(judge, before, after)
+        return _link(tester, before, after)
     exact = np.asarray(before.known.array, np.float32)
     rows = before.matrix(exact)[... if weights.rows is None else weights.rows]
     placed = np.empty(rows.size, np.float32)
@@ -45,7 +45,7 @@ def link_by_running(
     placed[places] = rows if weights.scale is None else rows * weights.scale[:, None]
     for layer, array in ((before, exact), (after, placed.reshape(sizes(after.weights)))):
         layer.flow.constants.fixed[layer.weights] = Known(array)
-    link = _link(judge, before, after)
+    link = _link(tester, before, after)
     for layer in (before, after):
         layer.flow.constants.fixed.pop(layer.weights, None)
     if link and weights.doubt is not None:
@@ -56,12 +56,12 @@ def link_by_running(
     return link
 
 
-def _link(judge: EqualityTester, before: Layer, after: Layer) -> LayerLink | None:
-    cones = judge.cones(Question(before.data, after.data))
+def _link(tester: EqualityTester, before: Layer, after: Layer) -> LayerLink | None:
+    cones = tester.cones(Question(before.data, after.data))
     for cone, layer in zip(cones, (before, after)):
         cone.ops.append(layer.op)
         cone.top = layer.result
-    if not (pair := judge.pair(cones)).is_level:
+    if not (pair := tester.pair(cones)).is_level:
         return None
     random, base = np.random.default_rng(2), pair.usual_leaves()
     if any(array is None for array in base.values()):
@@ -79,13 +79,13 @@ def _link(judge: EqualityTester, before: Layer, after: Layer) -> LayerLink | Non
         is_moved = link.find_places(before.by_place(runs[0][0]), after.by_place(runs[0][1]))
         if not (is_moved and _fit(link, runs, noise)):
             return None
-    return link if _holds_on_other_values(pair, judge.probes, link, runs[0]) else None
+    return link if _holds_on_other_values(pair, tester.probes, link, runs[0]) else None
 
 
 def _holds_on_other_values(
     pair: ConePair, probes: Probes, link: LayerLink, usual: tuple[Array, Array]
 ) -> bool:
-    """An epsilon, a clamp or a test ahead of the layers does not show on ordinary data."""
+    """Checks the fit on data that would show an epsilon or a clamp ahead of the layers."""
     make, search = link.as_link().make, DifferenceSearch(pair, probes)
     misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
     is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
@@ -104,7 +104,7 @@ def _shuffled(random: np.random.Generator, array: Array | None) -> Array:
 
 
 def _noise(pair: ConePair, after: Layer, leaves: Leaves, exact: tuple[Array, Array]) -> Array:
-    """How far rounding moves each of after's channels. One shaken run is held at a time."""
+    """How far rounding moves each of AFTER's channels. One shaken run is held at a time."""
     powers, means, variances = [], [], []
     for seed in range(4):
         old, new = map(np.subtract, pair.replayed(leaves, Shake(seed)) or exact, exact)
@@ -117,6 +117,7 @@ def _noise(pair: ConePair, after: Layer, leaves: Leaves, exact: tuple[Array, Arr
 
 
 def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Array) -> bool:
+    """Looks for a factor and a shift for each channel, and stores them in the link."""
     before, after = link.before, link.after
     ours = np.concatenate(
         [link.placed(before.by_place(a)).reshape(-1, before.rows) for a, _ in runs]
@@ -153,4 +154,5 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Array) -> bool
 
 
 def _size(columns: Array) -> Array:
+    """The root mean square of each column."""
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns)))

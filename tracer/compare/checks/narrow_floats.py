@@ -1,6 +1,7 @@
-"""Checks what after computes in a float of narrow range, such as float16. Probes never overflow.
+"""Checks for overflow and underflow where AFTER computes in a narrow float, such as float16.
 
-Bounds clear some tensors and single out others, and a run shows whether those do harm.
+Probes are never narrowed, so they miss this. Bounds on the values clear most tensors, and a run
+shows whether the others do harm.
 """
 
 from __future__ import annotations
@@ -53,14 +54,17 @@ def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
     olds = _narrow_tensors(before)
     if found := _overflow(bounds, news):
         if not _overflow(Bounds(before), olds):
-            ledger.blame(Reason("overflow", found, after=news[found.tensor].site), found.tensor)
+            ledger.report(Reason("overflow", found, after=news[found.tensor].site), found.tensor)
     elif len(olds) < len(news):
         risks = {one.dtype: one for ref, one in news.items() if bounds[ref].size > one.most}
         ledger.conditions += [FloatRange(one.dtype, one.most) for one in risks.values()]
 
 
 def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:
-    """Those inside an op are left out, since a runtime may work them out in float32."""
+    """The tensors that a narrow float holds.
+
+    Those inside an op are left out, since a runtime may work them out in float32.
+    """
     found = {}
     for ref in (*flow.inputs, *flow.maker):
         op, casts = flow.maker.get(ref), flow.graph.roundings.get(ref, ())
@@ -75,7 +79,10 @@ def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:
 
 
 def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> FloatOverflow | None:
-    """A cast that saturates is meant to clip a little, and is at fault only if it always does."""
+    """The first overflow that does harm.
+
+    A cast that saturates is meant to clip a little, so it counts only if it clips on every input.
+    """
     flow, usual = bounds.flow, Usual(bounds.flow)
     certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].least > one.most}
     limits = certain | {
@@ -113,12 +120,13 @@ def _scalars(flow: DataFlow, op: Step) -> Iterator[float]:
 
 
 def _terms(flow: DataFlow) -> dict[Step, float]:
+    """The ops that add, multiply or divide by one number, with that number."""
     ops = (op for op in flow.ops if function_of(op) in ("add", "mul", "div"))
     return {op: number for op in ops for number in _scalars(flow, op)}
 
 
 def _check_constants(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]) -> None:
-    """Those that became infinite or 0 in float16, unless before has such a one too."""
+    """Reports constants that became infinite or 0 in float16, and are not so in BEFORE."""
     before, after = ledger.flows
     news = {op: new for op, new in _terms(after).items() if _is_harmful(bounds, op, new)}
     olds = _terms(before) if news else {}
@@ -132,7 +140,7 @@ def _check_constants(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]
         if twin and olds[twin] != new:
             lost = LostConstant(function_of(op), olds[twin], new)
             reason = Reason.between("overflow" if new else "underflow", twin, op, lost)
-            ledger.blame(reason, op.results[0], explains=True)
+            ledger.report(reason, op.results[0], explains=True)
 
 
 def _is_harmful(bounds: Bounds, op: Step, number: float) -> bool:
@@ -160,7 +168,7 @@ def _epsilon(flow: DataFlow, op: Step) -> float | None:
 
 
 def _pole(flow: DataFlow, op: Step) -> Step | None:
-    """The step that divides by an op's result, or by its root."""
+    """The step that divides by an op's result, or by its root, and so is infinite at 0."""
     if isinstance(op.meaning, Norm):
         return op
     refs, met = [op.results[0]], set()
@@ -176,6 +184,7 @@ def _pole(flow: DataFlow, op: Step) -> Step | None:
 
 
 def _check_epsilons(ledger: Ledger, partners: Mapping[Ref, Ref]) -> None:
+    """Reports an epsilon that became 0 in float16."""
     before, after = ledger.flows
     ops = [op for op in after.ops if op.results and op.results[0].fact.dtype == _HALF]
     zeros = [op for op in ops if _epsilon(after, op) == 0]
@@ -192,6 +201,6 @@ def _check_epsilons(ledger: Ledger, partners: Mapping[Ref, Ref]) -> None:
     twin = next(one for one in (*_twin(before, partners, op), *lost) if one in lost)
     epsilon = LostEpsilon(lost[twin])
     if found:
-        ledger.blame(Reason.between("underflow", twin, op, epsilon), op.results[0], explains=True)
+        ledger.report(Reason.between("underflow", twin, op, epsilon), op.results[0], explains=True)
     else:
         ledger.conditions.append(epsilon)

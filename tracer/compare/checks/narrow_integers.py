@@ -1,7 +1,7 @@
-"""Checks whole numbers that go through a type which cannot hold them all: ids, positions, places.
+"""Checks whole numbers, such as ids and positions, that pass through a type too narrow for them.
 
-It works at symbolic sizes, since positions grow with the input. A type is at fault only if a valid
-input is known to reach a number that it changes; if one merely may, that is a condition.
+It works at symbolic sizes, since positions grow with the input. It is a fault if a valid input is
+known to reach a number that the type changes, and a condition if one only may.
 """
 
 from __future__ import annotations
@@ -40,12 +40,12 @@ _HASHING = frozenset({"mod", "rem", "bit_xor", "shift_right"})
 _MOST_FOLLOWED = 64  # tensors that are made from a rounded one
 
 
-class _Whole(NamedTuple):
+class _WholeNumbers(NamedTuple):
     """A tensor of whole numbers."""
 
     role: str  # a Domain's, "place" or "size"
     source: Ref | None  # the input, while they are its numbers as they were given
-    is_reached: bool  # valid inputs reach both of its bounds
+    is_reached: bool  # valid inputs reach both its least and its greatest value
 
 
 class _Loss(NamedTuple):
@@ -71,18 +71,18 @@ class NarrowIntegers:
             site = _same_site(ledger.flows[1], loss.site)
             if most not in olds and loss.is_certain and site:
                 reason = Reason("cast", loss.detail, after=site)
-                ledger.blame(reason, next(filter(None, site.outputs), None), explains=True)
+                ledger.report(reason, next(filter(None, site.outputs), None), explains=True)
             elif most not in olds:
                 ledger.conditions.append(loss.detail)
         for most, loss in olds.items():
             site = _same_site(ledger.flows[0], loss.site)
             if most not in news and loss.is_certain and site:
-                piece = ledger.claim(before=[Step(Copy(), (), site)])
-                piece.faults.append(Reason("cast", loss.detail, before=site))
+                entry = ledger.claim(before=[Step(Copy(), (), site)])
+                entry.faults.append(Reason("cast", loss.detail, before=site))
 
 
 def _name_truncations(ledger: Ledger) -> None:
-    """Probes see a cast from floats to integers, but know only that an op was added."""
+    """Renames a fault of kind "added" if the added op is a cast from floats to integers."""
     for reason in ledger.faults:
         steps = reason.after.steps if reason.kind == "added" and reason.after else ()
         if len(steps) == 1 and _is_truncation(steps[0]):
@@ -107,7 +107,7 @@ def _first_losses(flow: DataFlow, symbolic: Trace) -> dict[int, _Loss]:
 
 
 def _may_narrow(op: Step) -> bool:
-    """A quick look, to spare most models a second graph."""
+    """A quick test, which spares most models the work of a second graph."""
     dtype = op.results[0].fact.dtype if op.results else None
     if isinstance(op.meaning, Cast):
         source = op.operands[0].fact.dtype
@@ -123,7 +123,7 @@ def _same_site(flow: DataFlow, site: Visit) -> Visit | None:
 
 
 def _losses(flow: DataFlow) -> Iterator[_Loss]:
-    bounds, wholes = Bounds(flow), _wholes(flow)
+    bounds, wholes = Bounds(flow), _whole_tensors(flow)
     yield from _size_losses(flow)
     for ref, whole in wholes.items():
         op = flow.maker.get(ref)
@@ -139,7 +139,7 @@ def _losses(flow: DataFlow) -> Iterator[_Loss]:
 
 
 def _size_losses(flow: DataFlow) -> Iterator[_Loss]:
-    """Casts of sizes, which have formulas in place of bounds."""
+    """The losses in casts of sizes, which have formulas in place of bounds."""
     for op in flow.ops:
         dtype = op.meaning.dtype if type(op.meaning) is Cast else None
         if dtype not in INTEGERS or (ends := integer_range(dtype))[1] >= _EXACT["float32"]:
@@ -147,50 +147,52 @@ def _size_losses(flow: DataFlow) -> Iterator[_Loss]:
         held = flow.trace.knowledge.refresh(op.operands[0].fact).contents or ()
         sizes = [one for one in held if isinstance(one, dims.Expr) and flow.graph.fixes(one)]
         if (reach := max(map(dims.greatest, sizes), default=0)) > ends[1]:
-            lost = _lost(dtype, ends, _Whole("size", None, True), (0, reach))
+            lost = _lost(dtype, ends, _WholeNumbers("size", None, True), (0, reach))
             yield _Loss(lost, op.site, True)
 
 
-def _wholes(flow: DataFlow) -> dict[Ref, _Whole]:
+def _whole_tensors(flow: DataFlow) -> dict[Ref, _WholeNumbers]:
     found = {
-        ref: _Whole(domain.role, ref, True)
+        ref: _WholeNumbers(domain.role, ref, True)
         for ref in flow.inputs
         if ref in flow.data and (domain := whole_domain(flow, ref))
     }
     for op in flow.ops:
-        if op.results and (whole := _made(flow, op, found)):
+        if op.results and (whole := _whole_result(flow, op, found)):
             found[op.results[-1 if isinstance(op.meaning, TopK) else 0]] = whole
     return found
 
 
-def _made(flow: DataFlow, op: Step, found: dict[Ref, _Whole]) -> _Whole | None:
+def _whole_result(
+    flow: DataFlow, op: Step, found: dict[Ref, _WholeNumbers]
+) -> _WholeNumbers | None:
     meaning, function, fact = op.meaning, function_of(op), op.results[0].fact
     if isinstance(meaning, TopK) or function.startswith("arg"):
-        return _Whole("place", None, True)
+        return _WholeNumbers("place", None, True)
     if fact.dtype == "bool" or formulas(flow, op.results[0]):
         return None
     if isinstance(meaning, Range):
         steps = [(ref.fact.contents or [None])[0] for ref in op.operands[::2]]
         is_count = all(isinstance(one, dims.Expr | int | float) for one in steps)
-        return _Whole("position", None, True) if is_count else None
+        return _WholeNumbers("position", None, True) if is_count else None
     varying = [ref for ref in op.operands if ref in flow.data]
     if only_picks(op) and not isinstance(meaning, Concat):
         is_table = op.operands[0] not in flow.data and held_dtype(op.results[0]) in INTEGERS
-        return _Whole("number", None, True) if is_table else found.get(op.operands[0])
+        return _WholeNumbers("number", None, True) if is_table else found.get(op.operands[0])
     first = next((found[ref] for ref in varying if ref in found), None)
     if type(meaning) is Cast:
-        return first or (_Whole("number", None, False) if _is_truncation(op) else None)
+        return first or (_WholeNumbers("number", None, False) if _is_truncation(op) else None)
     if isinstance(meaning, Cumulative) and function == "sum" and fact.dtype in INTEGERS:
-        return _Whole("position", None, first is None or first.role == "mask")
+        return _WholeNumbers("position", None, first is None or first.role == "mask")
     if first is None or (fact.dtype not in INTEGERS and function not in _GROWING):
         return None
     is_plain = len({*varying}) == 1 and (function in _GROWING or function in ("min", "max", "clip"))
     is_joined = function == "add" or isinstance(meaning, Concat)
     is_joined &= all(ref in found and found[ref].is_reached for ref in varying)
-    return _Whole(first.role, None, first.is_reached and (is_plain or is_joined))
+    return _WholeNumbers(first.role, None, first.is_reached and (is_plain or is_joined))
 
 
-def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str, site: Visit) -> _Loss | None:
+def _loss(bounds: Bounds, ref: Ref, whole: _WholeNumbers, dtype: str, site: Visit) -> _Loss | None:
     flow = bounds.flow
     if dtype in ("int64", "uint64") or (dtype not in INTEGERS and dtype not in _EXACT):
         return None
@@ -206,7 +208,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str, site: Visit) -> _
             return None
         if dtype in FLOATS and not any(map(_tells_apart, uses)):
             return None
-        # What is hashed may be anything.
+        # An input that is hashed may hold any number.
         is_sure = whole.role == "number" and any(function_of(op) in _HASHING for op in uses)
     elif dtype in FLOATS:
         if not any(_tells_apart(op) for op in uses):
@@ -224,7 +226,7 @@ def _loss(bounds: Bounds, ref: Ref, whole: _Whole, dtype: str, site: Visit) -> _
 def _lost(
     dtype: str,
     held: tuple[int, int],
-    whole: _Whole,
+    whole: _WholeNumbers,
     reached: tuple[float, float],
     is_input: bool = False,
 ) -> LostWholeNumber:
@@ -237,7 +239,7 @@ def _lost(
 
 
 def _uses(flow: DataFlow, ref: Ref) -> tuple[list[Step], bool]:
-    """The steps that read a tensor, or what plain arithmetic makes of it, and if those are all."""
+    """The steps that read a tensor, also through plain arithmetic, and whether all were found."""
     refs, uses = [ref], dict[Step, None]()
     for one in islice(refs, _MOST_FOLLOWED):
         for op in flow.users(one):

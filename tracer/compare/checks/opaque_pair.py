@@ -1,4 +1,4 @@
-"""Checks a pair of ops whose values we do not model: they must be one op, on equal operands."""
+"""Checks a pair of ops whose values are not modelled: they must be one op, on equal operands."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.details import ChangedSetting
 from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.layout import is_shuffle
-from tracer.compare.faults.numbers import changed_elements
+from tracer.compare.faults.rare_values import changed_elements
 from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain, without_bodies
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.record import Arrangement, Reason
@@ -23,8 +23,8 @@ from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
 
 
-def check_opaque(blame: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> None:
-    before, after = blame.ledger.flows
+def check_opaque(finder: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> None:
+    before, after = finder.ledger.flows
     places = (
         [ref in before.data for ref in ours.operands],
         [r in after.data for r in theirs.operands],
@@ -32,56 +32,56 @@ def check_opaque(blame: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> No
     is_equal = meaning_key(before.trace, ours) == meaning_key(after.trace, theirs)
     is_equal |= type(ours.meaning) is type(theirs.meaning) is NonZero
     is_equal &= places[0] == places[1]
-    piece = blame.ledger.claim([ours], [theirs])
+    entry = finder.ledger.claim([ours], [theirs])
     if not is_equal:
-        if _is_kin(ours, theirs) and (
-            changed := _changed_attribute(blame.ledger.flows, ours, theirs)
+        if _are_one_op(ours, theirs) and (
+            changed := _changed_attribute(finder.ledger.flows, ours, theirs)
         ):
-            piece.faults.append(changed)
+            entry.faults.append(changed)
         else:
-            piece.doubts.append(_doubt(ours, theirs))
+            entry.doubts.append(_doubt(ours, theirs))
     data = compress(ours.operands, places[0]), compress(theirs.operands, places[1])
     for left, right in zip(*data):
-        found = _checked_operand(blame, Question(left, right), ours, theirs, is_equal)
-        blame.ledger.join(piece, found)
+        found = _checked_operand(finder, Question(left, right), ours, theirs, is_equal)
+        finder.ledger.join(entry, found)
     for left, right in zip(ours.operands, theirs.operands) if is_equal else ():
         if left not in before.data and keys.constant(before, left) != keys.constant(after, right):
             is_same = are_equal((before.constants, after.constants), left, right)
-            if is_same is False and _is_kin(ours, theirs):
+            if is_same is False and _are_one_op(ours, theirs):
                 changed = changed_elements((before, after), ours, theirs)
-                piece.faults.append(changed or Reason.between("constant", ours, theirs))
+                entry.faults.append(changed or Reason.between("constant", ours, theirs))
             elif not is_same:
-                piece.doubts.append(_doubt(ours, theirs))
-    _tie_results(blame, ours, theirs)
+                entry.doubts.append(_doubt(ours, theirs))
+    _tie_results(finder, ours, theirs)
 
 
 def _doubt(ours: Step, theirs: Step, differs: bool = False) -> Reason:
     return Reason.between("not-modelled", ours, theirs, "differs" if differs else None)
 
 
-def _is_kin(ours: Step, theirs: Step) -> bool:
+def _are_one_op(ours: Step, theirs: Step) -> bool:
     """Whether they are one native op, with a rule that reads its settings."""
     names = {(node.dialect, node.rule or node.op) for node in (ours.site.node, theirs.site.node)}
     return len(names) == 1 and not isinstance(ours.meaning, STATED)
 
 
 def _checked_operand(
-    blame: FaultFinder, question: Question, ours: Step, theirs: Step, is_equal: bool
+    finder: FaultFinder, question: Question, ours: Step, theirs: Step, is_equal: bool
 ) -> LedgerEntry:
-    blame.matcher.advance(question.before, question.after)
-    answer = blame.judge.answer(question)
+    finder.matcher.advance(question.before, question.after)
+    answer = finder.tester.answer(question)
     differs = is_equal and answer.status == "different" and not _may_be_reordered(ours, theirs)
     if answer.status == "same" or (differs and _shows_operands(ours) and _is_unrelated(answer)):
-        return blame.settle(question, answer, [ours, theirs])
+        return finder.account_for(question, answer, [ours, theirs])
     # Nothing is repaired, so another reader of this tensor can still show the fault.
-    piece = blame.settle(question, EqualityResult("undecided"), [ours, theirs])
-    piece.doubts[:] = [
+    entry = finder.account_for(question, EqualityResult("undecided"), [ours, theirs])
+    entry.doubts[:] = [
         one
         if one.before or one.after or one.kind == "absent"
         else _doubt(ours, theirs, differs=differs)
-        for one in piece.doubts
+        for one in entry.doubts
     ]
-    return piece
+    return entry
 
 
 def _may_be_reordered(ours: Step, theirs: Step) -> bool:
@@ -93,26 +93,28 @@ def _may_be_reordered(ours: Step, theirs: Step) -> bool:
 
 
 def _shows_operands(op: Step) -> bool:
-    """Whether other operands mean other results. An op that we do not know may hide the change,
-    as a determinant does two negated rows, or a ranking does a scale."""
+    """Whether different operands are sure to give different results.
+
+    An unknown op may hide a change: a ranking hides a scale, and a determinant two negated rows.
+    """
     if isinstance(op.meaning, Stated) and op.meaning.shows_operands:
         return True
     is_unknown = isinstance(op.meaning, ShapeOnly | Stated | Opaque)
     return op.meaning.has_values or not is_unknown
 
 
-def _tie_results(blame: FaultFinder, ours: Step, theirs: Step) -> None:
+def _tie_results(finder: FaultFinder, ours: Step, theirs: Step) -> None:
     for left, right in zip(ours.results, theirs.results):
         if left.fact.size == right.fact.size:
             way = None if left.fact.size is None else as_is(sizes(left), sizes(right))
             if way and _is_turned(ours, theirs):
                 way = Arrangement(way.split, (1, 0), way.shape)
-            blame.matcher.tie(right, TensorLink(left, way.apply) if way else TensorLink(left), way)
-            blame.judge.after.sources.add(right)
+            finder.matcher.tie(right, TensorLink(left, way.apply) if way else TensorLink(left), way)
+            finder.tester.after.sources.add(right)
 
 
 def _is_turned(ours: Step, theirs: Step) -> bool:
-    """One NonZero gives a row for each element, and the other a row for each axis."""
+    """Whether one NonZero gives a row for each element, and the other a row for each axis."""
     return len({op.meaning.count_first for op in (ours, theirs) if type(op.meaning) is NonZero}) > 1
 
 

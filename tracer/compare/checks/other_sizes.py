@@ -1,4 +1,7 @@
-"""Tests what is not proved at other sizes than the first, and finds where the models part."""
+"""Tests the unproved steps at more sizes, and finds the size from which the models differ.
+
+An edge is a number that a step holds a size against, such as the length of a window.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +22,11 @@ from tracer.compare.thresholds import PAST_AN_EDGE
 from tracer.meanings.slicing import Slice
 from tracer.steps.record import Step, Visit
 
-# Compares at some sizes. It leaves out what some layers read: each with whether a like one is in.
+# Compares at some sizes. The dict has the layers to skip, and whether a like one is tested.
 Compare: TypeAlias = Callable[[Sized, dict[Step, bool]], Comparison]
 
 _NEAR = 2  # from an edge to the size at which it shows, as tests and counts are off by one
-_MOST_PROBED = 20  # sizes, in the search for the one from which the models part
+_MOST_PROBED = 20  # sizes, in the search for the one from which the models differ
 # Kinds of fault that an edge explains better. At numbers, a mask made from sizes is a constant.
 _VAGUE = frozenset(
     {"values", "constant", "op", "added", "removed", "bias", "scale", "slice", "activation"}
@@ -52,15 +55,15 @@ class OtherSizes:
             sized = self._sizing.at(trial.sizes)
             if sized.before.errors:
                 continue
-            told = self._sizing.told(trial.sizes)
+            stated = self._sizing.told(trial.sizes)
             if sized.after.errors and not trial.edges:
-                first.conditions = [*first.conditions, RefusedSizes(told)]
+                first.conditions = [*first.conditions, RefusedSizes(stated)]
                 continue
             other = self._compare(sized, self._skipped(trial.parts))
             if other.verdict == "different":
                 self._explain(other, trial)
                 return other
-            _add_to(first, other, told)
+            _add_to(first, other, stated)
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other
         for sizes in self._trials.too_large[:1]:
@@ -75,7 +78,7 @@ class OtherSizes:
         return {part.layer: part.form in forms for part in left if part.layer}
 
     def _explain_first(self, found: Comparison) -> None:
-        """A short window shows at the first sizes, but is an edge all the same."""
+        """A short window already shows at the first sizes. Its onset is still worth finding."""
         if (trial := self._trials.past_short_edge()) and self._differs(trial, trial.sizes):
             self._explain_onset(found, trial)
 
@@ -84,11 +87,12 @@ class OtherSizes:
         return not sized.before.errors and self._compare(sized, skipped).verdict == "different"
 
     def _explain(self, found: Comparison, trial: SizeTrial) -> None:
+        """Adds to the first fault the sizes at which it shows."""
         if not self._explain_onset(found, trial):
-            reason, told = found.having("different")[0].reasons[0], self._sizing.told
-            reason.sizes = FailingSizes(told(trial.sizes), told(self._sizing.sizes))
-            self._blame(found, trial, () if trial.grown else trial.edges)
-        # All of it agreed at the first sizes, so a vague second fault is the first once more.
+            reason, stated = found.having("different")[0].reasons[0], self._sizing.told
+            reason.sizes = FailingSizes(stated(trial.sizes), stated(self._sizing.sizes))
+            self._name_threshold(found, trial, () if trial.grown else trial.edges)
+        # All of it agreed at the first sizes, so a vague second fault follows from the first.
         first, *others = found.having("different")
         first.reasons = [first.reasons[0], *_specific(first.reasons[1:])]
         for region in others:
@@ -111,13 +115,13 @@ class OtherSizes:
         is_met = bool(lone) and gaps[lone[0]] <= _NEAR + onset * PAST_AN_EDGE
         firsts = {e for s in self._remainder.steps for e in s if s[e] in self._remainder.firsts}
         tables = [edge for edge in near if edge.kind in TABLES and edge in firsts]
-        self._blame(found, trial, lone if is_met else tables)
+        self._name_threshold(found, trial, lone if is_met else tables)
         if reason.kind in _VAGUE - {"slice", "output-shape"}:
             reason.kind, reason.detail = "length", None
         return True
 
     def _onset(self, trial: SizeTrial, name: str) -> int | None:
-        """The least size at which the models part, if they agree just below it.
+        """The least size at which the models differ, if they agree just below it.
 
         It is a bisection that first tries the sizes beside the edges.
         """
@@ -137,8 +141,10 @@ class OtherSizes:
                 good, bad = (good, size) if is_bad else (size, bad)
         return None
 
-    def _blame(self, found: Comparison, trial: SizeTrial, edges: Sequence[SizeThreshold]) -> None:
-        """Names the op that has the first of some edges, and the other side's nearest."""
+    def _name_threshold(
+        self, found: Comparison, trial: SizeTrial, edges: Sequence[SizeThreshold]
+    ) -> None:
+        """Blames the op that has the first edge, and the other side's nearest like it."""
         region, steps = found.having("different")[0], self._remainder.steps
         reason = region.reasons[0]
         if not edges:

@@ -1,6 +1,7 @@
-"""Pairs the outputs, once a walk has matched the tensors that it can.
+"""Pairs the outputs of two models, after the walk has matched the inner tensors.
 
-What a run leaves in a variable is an output too. The pairing of the reads binds that of the writes.
+What a run leaves in a variable counts as an output. Two such outputs are a pair if the reads of
+their variables are.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _NEAR = 0.01  # on a sample of a probe; it only picks the pair that is then chec
 
 
 class OutputPairs:
-    """Places are those of a flow's outputs."""
+    """An output is given by its position in a flow's outputs: `i` in BEFORE, and `j` in AFTER."""
 
     def __init__(self, walk: PairWalk, inputs: Sequence[PortPair]) -> None:
         self._walk, self._flows, self._inputs = walk, walk.ledger.flows, inputs
@@ -36,6 +37,7 @@ class OutputPairs:
         self._bound: dict[int, int] = {}
 
     def ports(self, mapping: Mapping[str, str]) -> list[PortPair]:
+        """Pairs by the strongest evidence first: state, `mapping`, names, values, then shapes."""
         ladder = Ladder(*[range(len(flow.outputs)) for flow in self._flows])
         self._bound = self._bindings()
         for i, j in self._bound.items():
@@ -76,7 +78,7 @@ class OutputPairs:
         return None
 
     def name(self, port: PortPair) -> str:
-        """Of the variable; after's, if it has one."""
+        """The name of the variable: AFTER's, if it has one."""
         side = int(port.positions[1] in self._variables[1])
         return title(self._values[side][port.positions[side] or 0])
 
@@ -90,7 +92,9 @@ class OutputPairs:
         return found[0], found[1]
 
     def stored_instead(self, i: int, j: int) -> tuple[int, str] | None:
-        """Before's other state that after stores here, and what after should store that in."""
+        """If AFTER stores the value of another variable here: BEFORE's output that has that value,
+        and the name of AFTER's variable that it belongs in.
+        """
         if self._is_proved(i, j):
             return None
         for key in (*self._proof_keys(1, j), *self._match_keys(1, j)):
@@ -100,10 +104,10 @@ class OutputPairs:
         return None
 
     def is_equal(self, i: int, j: int) -> bool:
-        judge, (old, new) = self._walk.judge, (self._ref(0, i), self._ref(1, j))
-        ours, theirs = judge.before.value(old), judge.after.value(new)
+        tester, (old, new) = self._walk.tester, (self._ref(0, i), self._ref(1, j))
+        ours, theirs = tester.before.value(old), tester.after.value(new)
         if ours is None or theirs is None or ours.size != theirs.size:
-            link = judge.links.get(new)
+            link = tester.links.get(new)
             return link is not None and link.before is old
         return closest(ours, theirs)[0][0] < _NEAR
 
@@ -145,7 +149,11 @@ class OutputPairs:
         )
 
     def _counts(self, *places: int | None) -> bool:
-        """An argument that only one side changes in place, or state that stays, needs no output."""
+        """Whether a pair is worth listing.
+
+        One side may change an argument in place, or keep state that never changes. Neither needs a
+        partner.
+        """
         if None not in places:
             return True
         side = int(places[0] is None)
@@ -173,7 +181,7 @@ class OutputPairs:
         return [("proved", root)] if root else []
 
     def _match_keys(self, side: int, at: int) -> list[Hashable]:
-        """Before's tensor that an output is, but for its layout."""
+        """The tensor of BEFORE that an output equals, apart from its layout."""
         root = self._flows[side].root(self._ref(side, at))
         match = self._walk.matcher.matches.get(root)
         return [self._flows[0].root(match.before)] if match else [] if side else [root]
@@ -187,8 +195,8 @@ class OutputPairs:
         return fits(self._ref(0, i).fact, self._ref(1, j).fact) and not self._is_inner(j)
 
     def _is_inner(self, j: int) -> bool:
-        """Whether after's output is a tensor from which before goes on."""
-        link = self._walk.judge.links.get(self._flows[1].root(self._ref(1, j)))
+        """Whether AFTER's output equals an inner tensor of BEFORE, and no output."""
+        link = self._walk.tester.links.get(self._flows[1].root(self._ref(1, j)))
         return bool(link and not self._is_whole and link.before not in self._ends)
 
     @cached_property

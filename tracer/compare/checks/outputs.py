@@ -1,4 +1,4 @@
-"""The last step of a walk: pairs the outputs and what is left in state, and checks each pair."""
+"""Compares each pair of outputs, and what each run leaves in its variables."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def checked_outputs(
         walk.matcher.advance(ref, None)
     for ref in after.outputs:
         walk.matcher.advance(None, ref)
-    # Then the layout may have changed even where the shapes are equal.
+    # If an input changed its layout, an output may have too, even where the shapes are equal.
     may_move = any(port.arrangement and not port.arrangement.keeps_order for port in inputs)
     pairs = OutputPairs(walk, inputs)
     found = pairs.ports(mapping)
@@ -59,13 +59,13 @@ def checked_outputs(
         elif None in port.positions:
             side = int(port.is_state[1])
             name, read, (old, new) = pairs.name(port), pairs.read_of(port), pairs.writers(port)
-            piece = walk.ledger.claim()
+            entry = walk.ledger.claim()
             if walk.ledger.flows[1 - side].hidden_state():
-                piece.doubts.append(Reason("state", StateOf(name, side), old, new))
+                entry.doubts.append(Reason("state", StateOf(name, side), old, new))
             else:
                 given = read and (read.after, read.before)[side]
                 assert given
-                piece.faults.append(
+                entry.faults.append(
                     Reason("state-output", UncarriedState(name, side, given), old, new)
                 )
     return found
@@ -83,7 +83,7 @@ def _check_store(walk: PairWalk, pairs: OutputPairs, port: PortPair, read: PortP
         for flow, ref, start in zip(ledger.flows, (ours, theirs), (read.before, read.after))
     ]
     if stale[0] != stale[1] and not pairs.is_equal(i, j):
-        cones = walk.judge.before.cone(ours), walk.judge.after.cone(theirs)
+        cones = walk.tester.before.cone(ours), walk.tester.after.cone(theirs)
         reason = Reason("state-write", StateOf(name, int(stale[1])), *sites)
         ledger.claim(cones[0].ops, cones[1].ops).faults.append(reason)
     elif (other := pairs.stored_instead(i, j)) is not None:
@@ -91,10 +91,10 @@ def _check_store(walk: PairWalk, pairs: OutputPairs, port: PortPair, read: PortP
         reason = Reason("state-crossed", CrossedState(name, other[1]), *sites)
         ledger.claim().faults.append(reason)
     else:
-        count = len(ledger.pieces)
+        count = len(ledger.entries)
         port.arrangement = check_pair(walk, ours, theirs, False, coded, read.arrangement)
-        for piece in ledger.pieces[count:]:
-            for reason in piece.faults:
+        for entry in ledger.entries[count:]:
+            for reason in entry.faults:
                 reason.variable = name
                 reason.after = reason.after or sites[1]
 
@@ -116,15 +116,18 @@ def check_pair(
     coded: Sequence[PortCoding | None] = (None, None),
     layout: Arrangement | None = None,
 ) -> Arrangement | None:
-    """`layout` is that of the state which the two tensors are values of."""
-    judge, match = walk.judge, walk.proved.match(ours, theirs)
+    """Compares two outputs, and returns how BEFORE's is arranged in AFTER's.
+
+    If they are stored in a variable, `layout` is the arrangement of that variable.
+    """
+    tester, match = walk.tester, walk.proved.match(ours, theirs)
     if ours.fact.size is None or theirs.fact.size is None:
-        if ours not in judge.before.flow.data and theirs not in judge.after.flow.data:
+        if ours not in tester.before.flow.data and theirs not in tester.after.flow.data:
             _check_constant_lists(walk, ours, theirs)
             return None
         question = Question(ours, theirs)
-        answer = EqualityResult("same") if match else judge.answer(question)
-        walk.unequal.settle(question, answer).is_proved = match is not None
+        answer = EqualityResult("same") if match else tester.answer(question)
+        walk.unequal.account_for(question, answer).is_proved = match is not None
         return None
     shapes = sizes(ours), sizes(theirs)
     ways = _like(layout, shapes) or usual(*shapes) or list(transposing(*shapes))
@@ -138,33 +141,33 @@ def check_pair(
     questions = questions or [Question(ours, theirs)]
     answers: list[EqualityResult] = []
     for question, way in zip(questions, ways):
-        answers.append(judge.answer(question))
+        answers.append(tester.answer(question))
         if answers[-1].status == "same":
-            walk.unequal.settle(question, answers[-1])
+            walk.unequal.account_for(question, answers[-1])
             return way
     if (answers and answers[0].rare) or not _is_cut_off(walk, ours, theirs):
-        piece = walk.unequal.settle(
+        entry = walk.unequal.account_for(
             questions[0], answers[0] if ways else EqualityResult("different")
         )
-        for reason in () if ways else piece.faults:
+        for reason in () if ways else entry.faults:
             reason.results = reason.results or shapes
             if reason.kind == "values":
                 reason.kind, reason.detail = "output-shape", None
         if not ways and not walk.ledger.faults:
-            piece.faults.append(Reason("output-shape", results=shapes))
+            entry.faults.append(Reason("output-shape", results=shapes))
     return ways[0] if ways else None
 
 
 def _check_constant_lists(walk: PairWalk, ours: Ref, theirs: Ref) -> None:
     """No probe holds a list, so its items are compared as constants."""
-    flows, piece = walk.ledger.flows, walk.ledger.claim()
+    flows, entry = walk.ledger.flows, walk.ledger.claim()
     if walk.keys.constant(flows[0], ours) == walk.keys.constant(flows[1], theirs):
         return
     olds, news = (Evaluator().value(ref) for ref in (ours, theirs))
     if not (isinstance(olds, tuple) and isinstance(news, tuple)):
-        piece.doubts.append(Reason("not-modelled", None, ours.visit, theirs.visit))
+        entry.doubts.append(Reason("not-modelled", None, ours.visit, theirs.visit))
     elif (at := _first_unequal(olds, news)) is not None:
-        piece.faults.append(Reason("list", ListItem(at), ours.visit, theirs.visit))
+        entry.faults.append(Reason("list", ListItem(at), ours.visit, theirs.visit))
 
 
 def _first_unequal(olds: Sequence[Array], news: Sequence[Array]) -> int | None:
@@ -182,41 +185,42 @@ def _read(reader: Reader, way: Arrangement, array: Array) -> Array:
 
 
 def _is_cut_off(walk: PairWalk, ours: Ref, theirs: Ref) -> bool:
-    """Reports an output of after that is a tensor from which before goes on to its own."""
-    judge, ledger = walk.judge, walk.ledger
+    """Reports an output of AFTER that is only an inner tensor of BEFORE."""
+    tester, ledger = walk.tester, walk.ledger
     after = ledger.flows[1]
     root = after.root(theirs)
-    link, cone = judge.links.get(root), judge.before.cone(ours)
+    link, cone = tester.links.get(root), tester.before.cone(ours)
     rest = [op for op in cone.ops if not op.is_move]
     is_exact = root in walk.matcher.matches
     if any(isinstance(op.meaning, Branch | Choose) for op in rest):
-        return False  # after may have kept one arm
+        return False  # AFTER may have kept one arm
     if not (link and is_exact and link.before in cone.leaves and rest):
         return False
-    moves = judge.after.cone(theirs).ops
-    piece = ledger.claim(cone.ops, moves)
-    ledger.join(piece, ledger.owner_of(root))
+    moves = tester.after.cone(theirs).ops
+    entry = ledger.claim(cone.ops, moves)
+    ledger.join(entry, ledger.owner_of(root))
     cut = HeadCut(link.before, list(dict.fromkeys(op.site for op in rest)))
-    piece.faults.append(Reason("head-cut", cut, rest[0].site))
+    entry.faults.append(Reason("head-cut", cut, rest[0].site))
     return True
 
 
 def _check_lone(walk: PairWalk, port: PortPair) -> None:
+    """Reports an output that only one model has."""
     (i, j), (before, after) = port.positions, walk.ledger.flows
     if i is not None and j is None:
-        cone = walk.judge.before.cone(before.outputs[i])
+        cone = walk.tester.before.cone(before.outputs[i])
         ends = [
-            link.before for ref in after.outputs if (link := walk.judge.links.get(after.root(ref)))
+            link.before for ref in after.outputs if (link := walk.tester.links.get(after.root(ref)))
         ]
-        piece = walk.ledger.claim(cone.ops)
+        entry = walk.ledger.claim(cone.ops)
         if at := next((ref for ref in cone.leaves if ref in ends and cone.ops), None):
             visits = list(dict.fromkeys(op.site for op in cone.ops if not op.is_move))
-            piece.faults.append(Reason("head-cut", HeadCut(at, visits)))
+            entry.faults.append(Reason("head-cut", HeadCut(at, visits)))
         else:
-            piece.faults.append(Reason("output-removed", LoneOutput(0, port.before)))
+            entry.faults.append(Reason("output-removed", LoneOutput(0, port.before)))
     elif j is not None and i is None:
-        piece = walk.ledger.claim((), walk.judge.after.cone(after.outputs[j]).ops)
-        link = walk.judge.links.get(after.root(after.outputs[j]))
+        entry = walk.ledger.claim((), walk.tester.after.cone(after.outputs[j]).ops)
+        link = walk.tester.links.get(after.root(after.outputs[j]))
         cuts = [one.detail.at for one in walk.ledger.faults if isinstance(one.detail, HeadCut)]
         if not (link and link.before in cuts):
-            piece.faults.append(Reason("output-added", LoneOutput(1, port.after)))
+            entry.faults.append(Reason("output-added", LoneOutput(1, port.after)))

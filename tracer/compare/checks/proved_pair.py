@@ -1,4 +1,4 @@
-"""Enters a pair of anchors whose operands and settings are proved equal. Nothing is evaluated."""
+"""Adds to the ledger a pair of anchors that were proved equal. Nothing is evaluated."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from tracer.steps.record import Step
 
 
 def claim_proved(matcher: Matcher, ours: Step, theirs: Step) -> LedgerEntry:
-    """One piece of the two ops and of what they read, back to the last matches."""
+    """One entry for the two ops and the ops that feed them, back to the last matches."""
     ledger, (before, after) = matcher.ledger, matcher.ledger.flows
-    piece = ledger.claim([ours], [theirs])
-    piece.is_proved = True
+    entry = ledger.claim([ours], [theirs])
+    entry.is_proved = True
     olds = [ref for ref in ours.operands if ref in before.data]
     news = [ref for ref in theirs.operands if ref in after.data]
     for old, new in zip(olds, news):
         matcher.advance(old, None)
         fed = matcher.claim(old, new)
         fed.is_proved = True
-        ledger.join(fed, piece)
-    return piece
+        ledger.join(fed, entry)
+    return entry
 
 
 def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> bool:
-    """False if the layers have to be tested after all, to learn how one result gives the other."""
+    """Adds two proved layers. False if a test is still needed, to link their results."""
     link, proof = LayerLink(ours, theirs), proved.layers.get(theirs.op)
     match = proved.matches.get(theirs.result)
     if proof is None or proof.before is not ours.op:
@@ -40,19 +40,19 @@ def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> 
         match = None
     if not match and not link.arranges_as(proof.way):
         return False
-    piece = claim_proved(matcher, ours.op, theirs.op)
-    piece.rewrites += layer_rewrites(link, link.relation)
+    entry = claim_proved(matcher, ours.op, theirs.op)
+    entry.rewrites += layer_rewrites(link, link.relation)
     matcher.judge.after.sources.add(theirs.result)
     if match:
         matcher.take_proved(match)
     else:  # a factor on the result was folded into the weights, on one side or on both
         matcher.tie(theirs.result, _LazyLink(link))
-        matcher.unsettled[theirs.result] = piece
+        matcher.unsettled[theirs.result] = entry
     return True
 
 
 class _LazyLink(TensorLink):
-    """The factors are read off the weights only if a test comes to need them."""
+    """A link whose factors are worked out from the weights only if a test needs them."""
 
     def __init__(self, layers: LayerLink) -> None:
         self.before, self._layers = layers.before.result, layers

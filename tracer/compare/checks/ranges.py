@@ -1,7 +1,7 @@
-"""Checks after's quantised ranges, which probes are never clipped to.
+"""Checks AFTER's quantised ranges. Probes are never clipped to them, so they miss these faults.
 
-How wide a range must be depends on data that we do not have. So a range is a fault only where the
-bounds show that no data could fit it, and a doubt where no calibration gives it.
+How wide a range must be depends on real data. So a range is a fault only if the bounds show that no
+data could fit it, and a doubt if no calibration would give it.
 """
 
 from __future__ import annotations
@@ -46,49 +46,50 @@ def check_ranges(ledger: Ledger, matches: Sequence[Match]) -> None:
     if not news:
         return
     ledger.conditions += [QuantisedActivations(one.dtype) for _, one in news]
-    judge, seen = _RangeChecker(before, after, matches), set()
+    checker, seen = _RangeChecker(before, after, matches), set()
     clipping: tuple[Ref, Reason] | None = None
     for ref, coding in news:
         if coding.limits is None or (ref, coding[2:]) in seen:
             continue
         seen.add((ref, coding[2:]))
-        if (found := judge.problem(ref, coding)) is None:
+        if (found := checker.problem(ref, coding)) is None:
             continue
         problem, reason = found.problem, Reason("range", found, after=coding.site)
         if problem == "clips":
             clipping = clipping or (ref, reason)
-        if problem == "wiped" and clipping:  # it is starved by a range ahead of it
+        if problem == "wiped" and clipping:  # an earlier range made its values so small
             ref, reason = clipping
         if problem in _FAULTS:
-            ledger.blame(reason, ref, explains=problem == "scale")
+            ledger.report(reason, ref, explains=problem == "scale")
             return  # the bounds that follow are no longer those of the calibration
-        ledger.blame(reason, ref, is_sure=False)
+        ledger.report(reason, ref, is_sure=False)
 
 
 def _codings(flow: DataFlow) -> Iterator[tuple[Ref, Rounding]]:
-    """In running order."""
+    """Each tensor that is quantised to integers, in running order."""
     roundings = flow.graph.roundings
     for ref in (*flow.inputs, *flow.maker) if roundings else ():
         yield from ((ref, one) for one in roundings.get(ref, ()) if one.dtype not in FLOATS)
 
 
-def excuse_bias_correction(ledger: Ledger) -> None:
-    """Some quantisers shift each bias a little, to offset what rounding does on their data.
+def allow_bias_correction(ledger: Ledger) -> None:
+    """Some quantisers shift each bias a little, to offset the rounding of the weights.
 
-    A shift that only shows behind an op such as abs has no name.
+    Such shifts are a doubt, or nothing if the next rounding hides them. A shift that shows only
+    behind an op such as abs has the kind "values".
     """
     before, after = ledger.flows
     if before.ranges or not after.ranges:
         return
     if ledger.faults and all(map(_is_faint_shift, ledger.faults)):
-        ledger.soften(Reason("rounding", "biases"))
+        ledger.make_undecided(Reason("rounding", "biases"))
     named = [fault for fault in ledger.faults if fault.kind != "values"]
     if len(named) > 1 and all(is_slight_shift(one, thresholds.MOST_SHIFT) for one in named):
         is_lost = len(named) == len(ledger.faults)
         if not is_lost or not all(is_slight_shift(one, thresholds.LOST_SHIFT) for one in named):
-            ledger.soften(Reason("rounding", "biases"))
-    for piece in ledger.pieces:
-        piece.faults[:] = [f for f in piece.faults if not is_slight_shift(f, thresholds.LOST_SHIFT)]
+            ledger.make_undecided(Reason("rounding", "biases"))
+    for entry in ledger.entries:
+        entry.faults[:] = [f for f in entry.faults if not is_slight_shift(f, thresholds.LOST_SHIFT)]
 
 
 def _is_faint_shift(fault: Reason) -> bool:
@@ -122,12 +123,12 @@ class _RangeChecker:
         problem: RangeProblem | None
         if not step or not isfinite(step):
             problem = "scale" if bound.size else None
-        elif _is_tiny(limits) or (_is_dead(limits) and _is_rectified(self.before, partner)):
+        elif _is_tiny(limits) or (_looks_unused(limits) and _is_rectified(self.before, partner)):
             problem = self._by_size(ref, Bound(*limits), step)
         elif part := self._wiped(ref, bound, abs(step)):
             problem, bound = part
         elif min(bound.high, limits[1]) - max(bound.low, limits[0]) < step < bound.high - bound.low:
-            problem = "empty" if not _is_dead(limits) else None
+            problem = "empty" if not _looks_unused(limits) else None
         elif old:
             kept = min(old[1], held[1]) - max(old[0], held[0])
             problem = "narrowed" if kept < thresholds.LEAST_KEPT * (old[1] - old[0]) else None
@@ -141,7 +142,7 @@ class _RangeChecker:
         return BadRange(problem, old, limits, step, bound) if problem else None
 
     def _wiped(self, ref: Ref, bound: Bound, step: float) -> tuple[RangeProblem, Bound] | None:
-        """Whether a tensor, or a part that it is joined from, has only a few steps."""
+        """Finds a tensor, or a part of a concatenation, that has too few steps of its range."""
         flow = self.after
         parts = [*_parts(flow, ref)]
         is_part = len(parts) > 1 or _is_joined(flow, ref)
@@ -158,7 +159,7 @@ class _RangeChecker:
         return None
 
     def _by_size(self, ref: Ref, limits: Bound, step: float) -> RangeProblem | None:
-        """By how large the values are on ordinary inputs, or within the ranges ahead."""
+        """Judges a range by how large the values are on ordinary inputs."""
         flow = self.after
         is_coarse = step > thresholds.MOST_LOGIT_STEP and _feeds_curve(flow, ref)
         if not is_coarse and _source_layer(flow, ref, partial(is_activation, flow)) is None:
@@ -166,14 +167,17 @@ class _RangeChecker:
         size = self.usual[ref].size
         if is_coarse:
             return "saturated" if size < step / 2 else "coarse"
-        if size < step / 2 and not _is_dead(limits):
+        if size < step / 2 and not _looks_unused(limits):
             return "faint"
         return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
     def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> RangeProblem | None:
-        """`ref` is before's tensor, since after's range may stand for its clamp."""
+        """Judges a range by how much of it lies below 0.
+
+        `ref` is BEFORE's tensor, since AFTER may have left its Relu to the range.
+        """
         before, below = self.before, _share_below_zero(limits)
-        if _is_dead(limits):
+        if _looks_unused(limits):
             return None
         if bound.low < 0:
             starts_at_zero = below < thresholds.ONE_STEP
@@ -187,7 +191,8 @@ def _is_tiny(limits: Range) -> bool:
     return limits[1] - limits[0] < thresholds.TINY_RANGE
 
 
-def _is_dead(limits: Range) -> bool:
+def _looks_unused(limits: Range) -> bool:
+    """Whether it is the range that calibration gives a tensor that was always 0."""
     return _is_tiny(limits) or limits[1] - limits[0] in _UNIT_WIDTHS
 
 
@@ -197,7 +202,7 @@ def _share_below_zero(held: Range) -> float:
 
 
 def _is_own(flow: DataFlow, ref: Ref) -> bool:
-    """Whether a tensor's range is more than that of the one tensor which it is made from."""
+    """False if a tensor only inherits its range from the one tensor that it is made from."""
     op = flow.maker.get(ref)
     sources = [one for one in op.operands if one in flow.data] if op else []
     return len(sources) != 1 or flow.ranges.get(sources[0]) != flow.ranges[ref]
@@ -225,7 +230,7 @@ def _is_flag(flow: DataFlow, ref: Ref) -> bool:
 
 
 def _parts(flow: DataFlow, ref: Ref) -> Iterator[Ref]:
-    """The tensors that one is joined from, back to where they have a range as coarse."""
+    """The tensors that one is concatenated from, back to those that are quantised as coarsely."""
     refs, step = {ref: None}, flow.resolutions.get(ref, 0)
     pending = [ref]
     for one in pending:
@@ -259,7 +264,7 @@ def _is_output(flow: DataFlow, ref: Ref) -> bool:
 
 
 def _feeds_curve(flow: DataFlow, ref: Ref) -> bool:
-    """Whether what reads it does all its changing within a few units."""
+    """Whether a softmax, a tanh or a sigmoid reads it. These vary only within a few units."""
     return any(
         isinstance(op.meaning, Softmax) or function_of(op) in ("tanh", "sigmoid")
         for op in flow.users(ref)
@@ -267,9 +272,9 @@ def _feeds_curve(flow: DataFlow, ref: Ref) -> bool:
 
 
 def _is_hidden_and_signed(flow: DataFlow, ref: Ref) -> bool:
-    """Whether a layer with weights of both signs feeds another with nothing rectifying between.
+    """Whether a layer with weights of both signs feeds another, with no Relu between them.
 
-    The last layer is left out: an image or a distance is all positive by training.
+    The last layer is left out, since it may be trained to give only positive numbers.
     """
     source = _source_layer(flow, ref, lambda op: function_of(op) == "tanh")
     weights = source.known.array if source else None

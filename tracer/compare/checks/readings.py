@@ -1,4 +1,8 @@
-"""Compares two sized models under one reading after another, until one gives a verdict."""
+"""Compares two models under one reading after another, until one gives a verdict.
+
+A reading says how to treat loops, branches and sizes that depend on data: whether to run them on
+probes, or to compare their ops one by one.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +83,7 @@ class Readings:
 
 
 def _doubt_untested(found: Comparison, sizes: DataSizes, tested: Collection[int]) -> None:
-    """A cut or a test of a size that only one side has must have been reached."""
+    """Adds a doubt if only one side cuts or tests a size, and no test was that long."""
     cuts, turns = sizes.lone_cuts(), [turn for turn in sizes.lone_turns() if turn not in tested]
     if any(cut >= max(tested) for side in cuts for cut in side):
         reason = Reason("selection", SelectionCuts(*cuts))

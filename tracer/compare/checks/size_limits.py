@@ -1,7 +1,7 @@
-"""What it means that after runs at fewer sizes than before.
+"""Checks whether AFTER runs at fewer sizes than BEFORE.
 
-A proof does not see this: two models can be equal wherever both run, and one run at one size only.
-Each size is moved in turn, from sizes at which both run, to see where each model stops.
+A proof does not see this, since it holds only where both models run. Each size is changed in turn,
+starting from sizes at which both run, to see where each model stops.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer import dims
-from tracer.compare.checks.interface import piece_at
+from tracer.compare.checks.interface import entry_at
 from tracer.compare.conditions import LinkedSize
 from tracer.compare.details import PinnedSize, ShorterLimit, TiedAxes
 from tracer.compare.pairing.sizing import Sized, Sizing, same_op
@@ -31,7 +31,7 @@ def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links:
     """`needs_links` says that the verdict holds only for the sizes as they were linked."""
     ledger.conditions += _links(sizing, needs_links)
     if tie := next(_tied_axes(sizing, sized), None):
-        piece_at(ledger, 1, tie.after).faults.append(tie)
+        entry_at(ledger, 1, tie.after).faults.append(tie)
     known = {*map(statement, sizing.needs[0])}
     extra = [need for need in sizing.needs[1] if statement(need) not in known]
     if not extra or not sized.both_run:
@@ -53,11 +53,11 @@ def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links:
         elif fault.after and fault.after.node not in blamed:
             blamed.add(fault.after.node)
             fault.after = same_op(sized.after, fault.after)
-            piece_at(ledger, 1, fault.after).faults.append(fault)
+            entry_at(ledger, 1, fault.after).faults.append(fault)
 
 
 def _links(sizing: Sizing, needs_links: bool) -> Iterator[LinkedSize]:
-    """The sizes that after declares, and the links that before's own equations do not make."""
+    """The sizes that AFTER fixes, and equations between sizes that BEFORE does not need."""
     yield from (LinkedSize(*one) for one in sizing.fixed.items())
     ours, theirs = ({*map(statement, needs)} for needs in sizing.needs)
     for name, size in sizing.unpinned.items():
@@ -69,7 +69,9 @@ def _links(sizing: Sizing, needs_links: bool) -> Iterator[LinkedSize]:
 
 
 def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
-    """An op of after's needs two axes of one input to be equal, and both files leave them apart."""
+    """Reports an op of AFTER that needs two axes of one input to be equal, though both are declared
+    free.
+    """
     ours = {*map(statement, sizing.needs[0])}
     for name, size in sizing.unpinned.items():
         need = sizing.links.sources[name]
@@ -80,7 +82,7 @@ def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
 
 
 def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:
-    """After's ops pin a size, or stop short of before's limit."""
+    """The fault if AFTER's ops pin a size, or stop short of BEFORE's limit."""
     most = theirs.limit(sizes, name)
     if most is None or not _runs_past(ours, sizes, name, most):
         return None
@@ -102,13 +104,13 @@ def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None
 
 
 def _runs_past(space: Space, sizes: Sizes, name: str, most: int) -> bool:
-    """The limit is asked for first, since it is found without trying each size in turn."""
+    """Whether a model runs at some size over `most`. Its limit is the quicker test."""
     limit = space.limit(sizes, name)
     return (limit is None or limit > most) and space.next_size(sizes, name, most + 1) is not None
 
 
 def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Requirement]:
-    """After's needs that rule out a size at which before runs."""
+    """AFTER's needs that rule out a size at which BEFORE runs."""
     if not theirs.needs_about(name):
         return
     most, size = theirs.limit(sizes, name), sizes[name]
@@ -128,7 +130,7 @@ def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Re
 
 
 def _bounded(need: Requirement, name: str) -> Dim:
-    """What a limit on a symbol is best said of: a sum that it is part of, or else itself."""
+    """The size to state a limit for: a sum that the symbol is part of, or else the symbol."""
     sums = [side for side in (need.left, need.right) if is_sum(side) and name in names_in(side)]
     symbols = (one for side in (need.left, need.right) for one in dims.symbols(side))
     return sums[0] if sums else next(bare(one) for one in symbols if one == name)

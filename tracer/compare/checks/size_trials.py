@@ -1,4 +1,7 @@
-"""Chooses the other sizes at which what is not proved has to be tested."""
+"""Chooses the further sizes at which to test the steps that were not proved.
+
+An edge is a number that a step holds a size against, such as the length of a window.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ class SizeTrial:
 
     @cached_property
     def lone(self) -> list[set[SizeThreshold]]:
-        """The edges that only before has, and only after, in the first part that one is lone in."""
+        """For each side, the edges that only it has. The first part that has an edge decides."""
         sides: dict[SizeThreshold, int] = {}
         for part in self.parts:
             sides = {edge: side for side in (0, 1) for edge in part.lone[side]} | sides
@@ -45,7 +48,7 @@ class SizeTrials:
         self._caches = cache_lengths(before, self.space.links)
         self._tables = [e for steps in remainder.steps for e in steps if e.kind == "table"]
         self._starts: dict[str, Sizes] = {}
-        self.untested: list[tuple[SizeThreshold, Sizes]] = []  # for the work that it would take
+        self.untested: list[tuple[SizeThreshold, Sizes]] = []  # each would be too much work
         self.too_large: list[Sizes] = []  # likewise, of the trials that are for no threshold
 
     def plain(self) -> Iterator[SizeTrial]:
@@ -80,7 +83,7 @@ class SizeTrials:
                 self.too_large.append(sizes)
 
     def at_edges(self) -> Iterator[SizeTrial]:
-        """Past the edges, as many at once as can be; then at the very sizes of the branches."""
+        """Sizes past the edges, many at once. Then the exact sizes of the branches."""
         goals: dict[str, dict[SizeThreshold, int]] = {}
         for edge in self.remainder.edges:
             if found := self.cheapest(edge):
@@ -101,7 +104,7 @@ class SizeTrials:
                     self.untested.append((edge, start | {name: size}))
 
     def past_short_edge(self) -> SizeTrial | None:
-        """For the edges that only one side has, if the first sizes are past one already."""
+        """A trial for the edges that only one side has, if the first sizes are already past one."""
         lone = {edge for part in self.remainder.parts for side in part.lone for edge in side}
         edges = [edge for edge in self.remainder.edges if edge in lone and edge.kind == "bound"]
         edges = [edge for edge in edges if self._is_past(edge, 0)]
@@ -114,7 +117,7 @@ class SizeTrials:
         return edge.kind == "chunk" and not self._is_passed(edge)
 
     def _is_passed(self, edge: SizeThreshold) -> bool:
-        """Well enough, at the first sizes already."""
+        """Whether the first sizes are already far enough past an edge."""
         return self._is_past(edge, 0 if edge.kind == "chunk" else edge.number * PAST_AN_EDGE + 1)
 
     def _is_past(self, edge: SizeThreshold, margin: float) -> bool:
@@ -138,14 +141,16 @@ class SizeTrials:
             yield from [SizeTrial(sizes, parts, edges, name)] if sizes[name] > start[name] else ()
 
     def _affordable(self, work: Work, name: str, sizes: Sizes) -> Sizes:
-        """Two tables may part well before their ends."""
+        """Smaller sizes that can be tested, since two tables may differ well before their ends."""
         size = sizes[name]
         while size > 1 and not _is_affordable(work, sizes | {name: 8 * size}):
             size //= 2
         return sizes | {name: self.space.next_size(sizes, name, size, -1) or 1}
 
     def cheapest(self, edge: SizeThreshold) -> tuple[str, int] | None:
-        """The symbol to take past an edge, and how far: a long cache, and not a long sequence."""
+        """The symbol to take past an edge, and its size. A long cache costs less than a long
+        sequence.
+        """
         goals = [(n, self._goal(edge, n)) for n in names_in(edge.size) if n in self._first]
         found = [(name, size) for name, size in goals if size]
         if len(found) < 2:
@@ -154,7 +159,9 @@ class SizeTrials:
         return min(found, key=lambda one: work.at(self.start(one[0]) | {one[0]: one[1]}))
 
     def start(self, name: str) -> Sizes:
-        """The sizes from which one symbol grows. Those that add to it, and the batch, are least."""
+        """The sizes from which one symbol grows. The batch, and sizes that add to it, are kept
+        small.
+        """
         if name not in self._starts:
             sums = [names_in(edge.size) for edge in self.remainder.edges]
             least = {one: 2 for names in sums if name in names for one in names}

@@ -1,4 +1,4 @@
-"""What the ports of state need besides equal values: equal starts, and a partner each."""
+"""Checks that each variable has a partner in the other model, and that both start alike."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _states(flow: DataFlow) -> dict[int, State]:
 
 
 def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
-    """It was compared at its initial value, and so only the first call is known to agree."""
+    """Checks state that only one model has. The walk compared it only at its initial value."""
     graph, other = ledger.flows[side].trace.graph, ledger.flows[1 - side]
     name = state.name
     if state.writer is None or is_unchanged(graph, state):
@@ -87,7 +87,7 @@ def _check_lone(ledger: Ledger, side: int, state: State, ref: Ref) -> None:
 
 
 def _frozen_reads(flow: DataFlow, like: Ref) -> Iterator[Visit]:
-    """The ops that read a variable of some size which nothing writes."""
+    """The ops that read a variable of the same size as `like`, which nothing writes."""
     changing = {step for one in flow.trace.graph.state if one.written for step in one.readers}
     live = {step.site for step in changing}
     for step in flow.trace.steps():
@@ -98,7 +98,7 @@ def _frozen_reads(flow: DataFlow, like: Ref) -> Iterator[Visit]:
 def _note_feedback(
     ledger: Ledger, side: int, port: PortPair, store: PortPair | None, start: Ref | None
 ) -> None:
-    """`side` keeps the state that the other's caller must carry."""
+    """Adds the condition that the other model's caller feeds back what `side` keeps as state."""
     flow = ledger.flows[side]
     given = (port.after, port.before)[side]
     output = (store.after, store.before)[side] if store else None

@@ -1,4 +1,4 @@
-"""The conditions of a "same" whose weights were rounded, or whose inputs or outputs are codes."""
+"""States the conditions for weights that were rounded, and for quantised inputs and outputs."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ _FEWEST_WEIGHTS = 2  # one number is a setting
 
 
 def rounding(found: Closeness) -> RoundedWeights:
-    """It names the coarser side's storage, and after's of two alike."""
+    """The condition for rounded weights. It names the coarser storage, or else AFTER's."""
     assert found.coarsest
     return RoundedWeights(int(found.storages[1] == found.coarsest), found.coarsest, found.error)
 
 
 def check_storage(ledger: Ledger, proof: Proof) -> None:
-    """Paired layers have stated their own. Other tested weights are known only by their type."""
+    """States the rounding of all weights but those of tested layers, which state their own."""
     ledger.conditions += [rounding(one) for twins in proof.rounds for one in twins.rounded]
-    tested = [piece for piece in ledger.pieces if not piece.is_proved]
-    before = _storages(ledger.flows[0], [op for piece in tested for op in piece.before])
-    after = _storages(ledger.flows[1], [op for piece in tested for op in piece.after])
+    tested = [entry for entry in ledger.entries if not entry.is_proved]
+    before = _storages(ledger.flows[0], [op for entry in tested for op in entry.before])
+    after = _storages(ledger.flows[1], [op for entry in tested for op in entry.after])
     for side, (own, other) in enumerate(((before, after), (after, before))):
         least = min([storage.bits for storage in other], default=32)
         ledger.conditions += [RoundedWeights(side, one) for one in own if one.bits < least]

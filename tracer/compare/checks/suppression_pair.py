@@ -1,7 +1,7 @@
 """Checks a pair of non-maximum suppressions, which each runtime defines a little differently.
 
-No random probe is sure to hold two boxes whose overlap lies between two limits. So the settings
-are compared, each as far as it can have an effect on these operands.
+A random probe may have no two boxes whose overlap lies between two thresholds. So the settings are
+compared directly, each as far as it can affect these operands.
 """
 
 from __future__ import annotations
@@ -29,10 +29,10 @@ from tracer.steps.record import Ref, Step
 _NUMBERS = ("most", "overlap", "score", "sigma")  # the operands after the boxes and the scores
 
 
-def check_suppression(blame: FaultFinder, proved: Proved, ours: Step, theirs: Step) -> None:
-    ledger = blame.ledger
-    piece = ledger.claim([ours], [theirs])
-    questions = [_boxes(blame, ours, theirs), Question(ours.operands[1], theirs.operands[1])]
+def check_suppression(finder: FaultFinder, proved: Proved, ours: Step, theirs: Step) -> None:
+    ledger = finder.ledger
+    entry = ledger.claim([ours], [theirs])
+    questions = [_boxes(finder, ours, theirs), Question(ours.operands[1], theirs.operands[1])]
     numbers: dict[str, tuple[float, float]] = {}
     for name, *refs in zip(_NUMBERS, ours.operands[2:], theirs.operands[2:]):
         sides = [*zip(ledger.flows, refs)]
@@ -42,15 +42,17 @@ def check_suppression(blame: FaultFinder, proved: Proved, ours: Step, theirs: St
         elif any(ref in flow.data for flow, ref in sides):
             questions.append(Question(refs[0], refs[1], np.ravel, np.ravel))
         else:
-            piece.doubts.append(Reason("absent"))
+            entry.doubts.append(Reason("absent"))
     for question in questions:
-        blame.matcher.advance(question.before, question.after)
-        ledger.join(piece, blame.settle(question, blame.judge.answer(question), [ours, theirs]))
-    for what, before, after in _changes(blame, proved, ours, theirs, numbers):
+        finder.matcher.advance(question.before, question.after)
+        ledger.join(
+            entry, finder.account_for(question, finder.tester.answer(question), [ours, theirs])
+        )
+    for what, before, after in _changes(finder, proved, ours, theirs, numbers):
         changed = ChangedSetting(f"nms {what}", before, after)
-        piece.faults.append(Reason.between("attribute", ours, theirs, changed))
+        entry.faults.append(Reason.between("attribute", ours, theirs, changed))
     for left, right in zip(ours.results, theirs.results):
-        _tie(blame, left, right)
+        _tie(finder, left, right)
 
 
 def _suppression(op: Step) -> NonMaxSuppression:
@@ -58,8 +60,11 @@ def _suppression(op: Step) -> NonMaxSuppression:
     return op.meaning
 
 
-def _boxes(blame: FaultFinder, ours: Step, theirs: Step) -> Question:
-    """An overlap is the same with x and y swapped, and with a box given by its centre."""
+def _boxes(finder: FaultFinder, ours: Step, theirs: Step) -> Question:
+    """The question whether both get the same boxes.
+
+    Overlaps stay the same if x and y are swapped, or if a box is given by its centre.
+    """
     refs = ours.operands[0], theirs.operands[0]
     forms = [_suppression(op).boxes for op in (ours, theirs)]
     old, new = (
@@ -67,10 +72,10 @@ def _boxes(blame: FaultFinder, ours: Step, theirs: Step) -> Question:
     )
     plain = Question(*refs, old, new)
     swapped = Question(*refs, lambda boxes: old(boxes)[..., [1, 0, 3, 2]], new)
-    blame.matcher.advance(*refs)
-    if "overlaps" in forms or blame.judge.answer(plain).status == "same":
+    finder.matcher.advance(*refs)
+    if "overlaps" in forms or finder.tester.answer(plain).status == "same":
         return plain
-    return swapped if blame.judge.answer(swapped).status == "same" else plain
+    return swapped if finder.tester.answer(swapped).status == "same" else plain
 
 
 def _corners(boxes: Array) -> Array:
@@ -79,14 +84,14 @@ def _corners(boxes: Array) -> Array:
 
 
 def _changes(
-    blame: FaultFinder,
+    finder: FaultFinder,
     proved: Proved,
     ours: Step,
     theirs: Step,
     numbers: dict[str, tuple[float, float]],
 ) -> Iterator[tuple[str, float, float]]:
     old, new = _suppression(ours), _suppression(theirs)
-    conditions, scores = blame.ledger.conditions, ours.operands[1]
+    conditions, scores = finder.ledger.conditions, ours.operands[1]
     images, classes, boxes = proved.stated(scores).shape or (None, None, None)
     is_half = "float16" in (scores.fact.dtype, theirs.operands[1].fact.dtype)
     for name, (before, after) in numbers.items():
@@ -96,17 +101,16 @@ def _changes(
             continue
         if name == "most" and least >= (boxes if isinstance(boxes, int) else ENDLESS_SIZE):
             continue
-        probe = blame.judge.before.value(scores) if name == "score" else None
+        probe = finder.tester.before.value(scores) if name == "score" else None
         if probe is not None and most <= 0 <= probe.min(initial=inf):
             conditions.append(UsualBoxes("scores"))
         else:
             yield name, before, after
     if old.sorts_all != new.sorts_all and (images, classes) != (1, 1):
         yield "order", old.sorts_all, new.sorts_all
-    if old.soft_has_limit != new.soft_has_limit and numbers.get("sigma") != (0, 0):
-        yield from [("soft", old.soft_has_limit, new.soft_has_limit)] * (
-            numbers.get("overlap", (0,))[0] < 1
-        )
+    has_soft_limit = numbers.get("sigma") != (0, 0) and numbers.get("overlap", (0,))[0] < 1
+    if old.soft_has_limit != new.soft_has_limit and has_soft_limit:
+        yield "soft", old.soft_has_limit, new.soft_has_limit
     if old.drops_at_limit != new.drops_at_limit and numbers.get("overlap") == (0, 0):
         yield "apart", old.drops_at_limit, new.drops_at_limit
     quirks = [
@@ -117,17 +121,17 @@ def _changes(
         conditions.append(UsualBoxes("boxes"))
 
 
-def _tie(blame: FaultFinder, ours: Ref, theirs: Ref) -> None:
-    """One of the two may pad its results with zeros."""
+def _tie(finder: FaultFinder, ours: Ref, theirs: Ref) -> None:
+    """Makes AFTER's result from BEFORE's. Either may be padded with zeros."""
     if ours.fact.size is None or theirs.fact.size is None:
         if ours.fact.size != theirs.fact.size:
             return
-        blame.matcher.tie(theirs, TensorLink(ours))
+        finder.matcher.tie(theirs, TensorLink(ours))
     else:
         shape = theirs.fact.sizes
         way = as_is(shape, shape) if ours.fact.shape == shape else None
-        blame.matcher.tie(theirs, TensorLink(ours, partial(_fitted, theirs)), way)
-    blame.judge.after.sources.add(theirs)
+        finder.matcher.tie(theirs, TensorLink(ours, partial(_fitted, theirs)), way)
+    finder.tester.after.sources.add(theirs)
 
 
 def _fitted(ref: Ref, array: Array) -> Array:

@@ -1,7 +1,7 @@
-"""Compares what the files say of how inputs are fed and outputs are read.
+"""Compares what the two files say about how to feed the inputs and read the outputs.
 
-The graphs are compared on equal tensors. So another colour order with the same weights is a fault,
-and with weights that were changed to match it is none.
+The graphs were compared on equal tensors. So another colour order is a fault if the weights are the
+same, and none if the weights were changed to match it.
 """
 
 from __future__ import annotations
@@ -22,16 +22,16 @@ from tracer.steps.record import Ref, Step
 
 _COLOURS = "colour order"
 # The kinds of fault that may make up for another order of channels or classes, or a scale.
-_VAGUE = frozenset({"weights", "values", "op", "added", "removed", "constant"})
-_REORDERING = _VAGUE | {"weight-order", "layout", "slice", "wiring", "operands"}
-_RESCALING = _VAGUE | {"preprocessing", "scale", "bias"}
+_UNSPECIFIC = frozenset({"weights", "values", "op", "added", "removed", "constant"})
+_REORDERING = _UNSPECIFIC | {"weight-order", "layout", "slice", "wiring", "operands"}
+_RESCALING = _UNSPECIFIC | {"preprocessing", "scale", "bias"}
 
 
 def check_usage(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]) -> None:
     olds, news = (flow.trace.model.usage() for flow in ledger.flows)
     for is_input, ports in ((True, inputs), (False, outputs)) if olds or news else ():
-        # What a file says of the whole model comes with every port, and is told once.
-        told: set[tuple[str, int, int]] = set()
+        # What a file says of the whole model comes with every port, and is reported once.
+        reported: set[tuple[str, int, int]] = set()
         for port in ports:
             if not (port.before and port.after) or any(port.is_state):
                 continue
@@ -40,13 +40,13 @@ def check_usage(ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[Po
                 ledger.conditions.append(ColourOrder(port.after, theirs[_COLOURS]))
             for what in [one for one in ours if one in theirs]:
                 old, new = ours[what], theirs[what]
-                if (what, id(ours), id(theirs)) not in told and not _are_alike(old, new):
+                if (what, id(ours), id(theirs)) not in reported and not _are_alike(old, new):
                     _report(ledger, is_input, StatedUsage(what, port.after, old, new))
-                told.add((what, id(ours), id(theirs)))
+                reported.add((what, id(ours), id(theirs)))
 
 
 def check_entry_points(ledger: Ledger) -> None:
-    """Two files of one format that both have other signatures are meant to agree in those too."""
+    """Only one signature was compared. If both files have others, that is a condition."""
     before, after = (flow.trace.model for flow in ledger.flows)
     has_others = [any(n.code == "other-signatures" for n in m.notices) for m in (before, after)]
     if before.format == after.format and all(has_others):
@@ -67,7 +67,7 @@ def _are_alike(old: object, new: object) -> bool:
 
 
 def _first_other(old: Sequence[object], new: Sequence[object]) -> int | None:
-    """Where two lists of labels part. OpenVINO has `_` for a space, which is its separator."""
+    """The first place at which two lists of labels differ. OpenVINO writes `_` for a space."""
     plain = [[str(one).strip().replace(" ", "_") for one in labels] for labels in (old, new)]
     return next((at for at, (a, b) in enumerate(zip_longest(*plain)) if a != b), None)
 
@@ -79,18 +79,25 @@ def _report(ledger: Ledger, is_input: bool, stated: StatedUsage) -> None:
     if Absent in (type(old), type(new)):
         home.doubts.append(Reason("metadata", stated))
         return
-    wholes = {ledger.owner[op].whole for op in ops}
-    near = [piece for piece in ledger.pieces if piece.whole in wholes]
-    cures = [(piece, one) for piece in near for one in piece.faults if _may_cure(stated, one)]
-    for piece, fault in cures:
-        piece.faults.remove(fault)
-    if what == _COLOURS and len(cures) == 1 and _only_reverses(cures[0][1]) and _are_clean(near):
+    groups = {ledger.owner[op].group for op in ops}
+    near = [entry for entry in ledger.entries if entry.group in groups]
+    making_up = [
+        (entry, one) for entry in near for one in entry.faults if _may_make_up(stated, one)
+    ]
+    for entry, fault in making_up:
+        entry.faults.remove(fault)
+    if (
+        what == _COLOURS
+        and len(making_up) == 1
+        and _only_reverses(making_up[0][1])
+        and _are_clean(near)
+    ):
         ledger.conditions.append(ColourOrder(ref, new, old))
-    elif cures:
-        for piece in dict.fromkeys(piece for piece, _ in cures):
-            piece.doubts.append(Reason("metadata", stated))
+    elif making_up:
+        for entry in dict.fromkeys(entry for entry, _ in making_up):
+            entry.doubts.append(Reason("metadata", stated))
         if what == _COLOURS:  # the bias of each channel moves with it
-            _soften(near, Reason("metadata", stated))
+            _doubt_rescaling(near, Reason("metadata", stated))
     else:
         if isinstance(old, tuple) and isinstance(new, tuple):
             stated = stated._replace(at=_first_other(old, new))
@@ -100,7 +107,7 @@ def _report(ledger: Ledger, is_input: bool, stated: StatedUsage) -> None:
         home.faults.insert(0, Reason(kind, stated, after=ops[0].site if ops else None))
 
 
-def _may_cure(stated: StatedUsage, fault: Reason) -> bool:
+def _may_make_up(stated: StatedUsage, fault: Reason) -> bool:
     what, _, old, new, _ = stated
     if what in (_COLOURS, "reverse_input_channels"):
         is_reversed = isinstance(fault.detail, Preprocessing) and fault.detail.is_reversed
@@ -118,19 +125,19 @@ def _only_reverses(fault: Reason) -> bool:
     return not any(shifts) and all(isclose(one, 1, rel_tol=CONSTANT_TOLERANCE) for one in factors)
 
 
-def _are_clean(pieces: Sequence[LedgerEntry]) -> bool:
-    return not any(piece.faults for piece in pieces)
+def _are_clean(entries: Sequence[LedgerEntry]) -> bool:
+    return not any(entry.faults for entry in entries)
 
 
-def _soften(pieces: Sequence[LedgerEntry], doubt: Reason) -> None:
-    for piece in pieces:
-        if any(fault.kind in _RESCALING for fault in piece.faults):
-            piece.faults[:] = [fault for fault in piece.faults if fault.kind not in _RESCALING]
-            piece.doubts.append(doubt)
+def _doubt_rescaling(entries: Sequence[LedgerEntry], doubt: Reason) -> None:
+    for entry in entries:
+        if any(fault.kind in _RESCALING for fault in entry.faults):
+            entry.faults[:] = [fault for fault in entry.faults if fault.kind not in _RESCALING]
+            entry.doubts.append(doubt)
 
 
 def _near(flow: DataFlow, port: Ref, is_input: bool) -> Iterator[Step]:
-    """The steps from a port up to the second layer on each way, the nearest first."""
+    """The steps between a port and the second layer on each path, the nearest first."""
     pending, seen = [(flow.graph.current(port), 0)], set()
     for ref, layers in pending:
         makers = [flow.maker[ref]] if ref in flow.maker else []

@@ -1,8 +1,8 @@
-"""The numeric comparison: one pass over after's anchors, in running order.
+"""Compares the anchors of two models, in AFTER's running order.
 
-The results of paired anchors are replaced by probes, the same on both sides, so no layer is run
-and no fault reaches past one. What is left to show is that each pair has the same weights and
-reads the same tensor, and that the outputs are equal. Where that is proved, no probe is made.
+An anchor is a layer with weights, or an op whose values are not modelled. The results of each pair
+are replaced by one probe, so no layer is run and no fault reaches past one. It remains to show that
+each pair has the same weights and reads the same data. Where that was proved, no probe is made.
 """
 
 from __future__ import annotations
@@ -53,18 +53,18 @@ class PairWalk:
         self.proved, self.keys = proved, Keys()
         linked = {port.after: port.before for port in inputs if port.before and port.after}
         pairs = self.pairs = paired(before, after, self._proved_pairs(), linked, self.keys)
-        # A layer that the proof took to read the same as its partner makes up for other data.
+        # Set if the proof assumed that two layers read the same data, and they do not.
         self.is_misled = not proved.is_whole
         self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
         share_equal_weights(flows, proved.covered)
         sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
-        self.judge = EqualityTester(*sides, self.probes, self.ledger.conditions)
-        self.matcher = Matcher(self.judge, self.ledger)
-        self.blame = FaultFinder(self.matcher)
+        self.tester = EqualityTester(*sides, self.probes, self.ledger.conditions)
+        self.matcher = Matcher(self.tester, self.ledger)
+        self.finder = FaultFinder(self.matcher)
         layers = [
             (before.layers[pairs[op]], layer) for op, layer in after.layers.items() if op in pairs
         ]
-        self.unequal = UnequalSizes(self.blame, layers)
+        self.unequal = UnequalSizes(self.finder, layers)
         self._feed(inputs, form)
 
     def _proved_pairs(self) -> dict[Step, Step]:
@@ -79,7 +79,8 @@ class PairWalk:
         return {op: ours for ours, op in firsts.items() if (op in news) == (ours in olds)}
 
     def _feed(self, ports: Sequence[PortPair], form: Form | None) -> None:
-        before, after = self.judge.before, self.judge.after
+        """Gives each input a probe, and AFTER's the same one as BEFORE's."""
+        before, after = self.tester.before, self.tester.after
         for seed, port in enumerate(ports):
             side, ref = (before, port.before) if port.before else (after, port.after)
             if ref is None or ref not in side.flow.data:
@@ -106,7 +107,7 @@ class PairWalk:
                 self.matcher.tie(port.after, link, port.arrangement)
 
     def _keep_within_table(self, ours: Ref, theirs: Ref, dtype: str) -> None:
-        """Where after looks up the angles that before works out, positions end with its table."""
+        """Where AFTER looks up the angles that BEFORE works out, positions end with its table."""
         before, after = self.ledger.flows
         old = self.probes.domain(before, ours, dtype) if self._has_angles else None
         if old and old.role == "position" and old.high > ENDLESS_SIZE:
@@ -124,13 +125,13 @@ class PairWalk:
         return None if array is None else _fed(ref, None, array)
 
     def run(self, progress: Callable[[str], None]) -> None:
-        (before, after), side = self.anchors, self.judge.before
-        firm = {
+        (before, after), side = self.anchors, self.tester.before
+        linked_pairs = {
             op: self.pairs[op]
             for op in after.ops
             if op in self.pairs and op not in self.unequal.pairs
         }
-        for seed, op in enumerate(firm.values(), 1000):
+        for seed, op in enumerate(linked_pairs.values(), 1000):
             for place, ref in enumerate(op.results):
                 self.matcher.add_source(ref)
                 if layer := before.layers.get(op):
@@ -142,25 +143,25 @@ class PairWalk:
                     given = side.flow, ref, held_dtype(ref), seed + 7919 * place
                     side.given[ref] = partial(self.probes.of_tensor, *given)
         assumed = {op for op, one in self.proved.layers.items() if one.is_assumed}
-        self.is_misled |= not assumed <= firm.keys() & after.layers.keys()
+        self.is_misled |= not assumed <= linked_pairs.keys() & after.layers.keys()
         for done, op in enumerate(after.flow.ops):
             if self.is_misled:
                 return
-            if op in firm and not self._take_proved(firm[op], op):
+            if op in linked_pairs and not self._take_proved(linked_pairs[op], op):
                 progress(f"testing op {done + 1:,} of {len(after.flow.ops):,}")
-                self._test(firm[op], op)
+                self._test(linked_pairs[op], op)
             for ref in op.results:
-                if ref not in self.judge.links and (match := self.proved.matches.get(ref)):
+                if ref not in self.tester.links and (match := self.proved.matches.get(ref)):
                     self.matcher.take_proved(match)
 
     def mark_skipped(self) -> None:
-        """A layer that was left out is not proved, and a fault in a like one may be in it too."""
+        """A skipped layer is not proved. It is undecided if a like layer may have a fault."""
         has_faults = bool(self.ledger.faults)
         for op, is_repeat in self.proved.skipped.items():
-            if piece := self.ledger.owner.get(op):
-                piece.is_proved = False
+            if entry := self.ledger.owner.get(op):
+                entry.is_proved = False
                 if is_repeat and has_faults:
-                    piece.doubts.append(Reason("follows", "repeat"))
+                    entry.doubts.append(Reason("follows", "repeat"))
 
     def _take_proved(self, ours: Step, theirs: Step) -> bool:
         (before, after), proved = self.anchors, self.proved
@@ -171,10 +172,10 @@ class PairWalk:
         matches = [proved.matches.get(ref) for ref in theirs.results]
         if [match and match.before for match in matches] != [*ours.results]:
             return False
-        piece = claim_proved(self.matcher, ours, theirs)
+        entry = claim_proved(self.matcher, ours, theirs)
         for match in filter(None, matches):
-            self.ledger.join(piece, self.matcher.take_proved(match))
-            self.judge.after.sources.add(match.after)
+            self.ledger.join(entry, self.matcher.take_proved(match))
+            self.tester.after.sources.add(match.after)
         return True
 
     def _test(self, ours: Step, theirs: Step) -> None:
@@ -191,11 +192,11 @@ class PairWalk:
             if (proof := self.proved.layers.get(theirs)) and proof.is_assumed:
                 self.is_misled |= not (check.link.is_direct and check.link.arranges_as(proof.way))
         elif isinstance(theirs.meaning, NonMaxSuppression):
-            check_suppression(self.blame, self.proved, ours, theirs)
+            check_suppression(self.finder, self.proved, ours, theirs)
         else:
-            check_opaque(self.blame, self.keys, ours, theirs)
-        self.judge.before.trim()
-        self.judge.after.trim()
+            check_opaque(self.finder, self.keys, ours, theirs)
+        self.tester.before.trim()
+        self.tester.after.trim()
 
 
 def _converted(

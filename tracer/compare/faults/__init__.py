@@ -1,1 +1,1 @@
-"""Once two tensors differ: which ops are to blame, and what the fault is called."""
+"""Where two tensors differ: finds the ops that are at fault, and names the fault."""

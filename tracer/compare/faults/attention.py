@@ -27,7 +27,7 @@ from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.record import Step
 
 _NEAR = 2e-3  # two settings that float16 may have rounded apart
-# Kinds that name a cause of their own. Others say what the ops do, and not what that means.
+# These kinds already name the cause, and are not renamed.
 _SPECIFIC = ("weights", "weight-order", "weight-shape", "epsilon", "attention")
 _OF_LONE_OPS = ("op", "added", "activation")
 
@@ -35,23 +35,23 @@ _Settings: TypeAlias = dict[AttentionWhat, float | str | None]
 
 
 def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
-    """Rewords each fault that reaches a step with another setting, and no layer on its way."""
-    faulty = [one for one in ledger.pieces if one.faults and one.faults[0].kind not in _SPECIFIC]
+    """Renames each fault that leads, past no layer, to a changed attention or RoPE."""
+    faulty = [one for one in ledger.entries if one.faults and one.faults[0].kind not in _SPECIFIC]
     changes = dict(_changes(twins)) if faulty else {}
-    for piece in faulty if changes else ():
-        reached = _reached(ledger.flows[1], _ops(ledger, piece))
+    for entry in faulty if changes else ():
+        reached = _reached(ledger.flows[1], _ops(ledger, entry))
         if changed := next((changes[node] for node in reached if node in changes), None):
-            first = piece.faults[0]
+            first = entry.faults[0]
             # Against a fused op, the first op that only one side has is as good as any.
-            ends = [op.site for op in piece.after if isinstance(op.meaning, Attention | Softmax)]
+            ends = [op.site for op in entry.after if isinstance(op.meaning, Attention | Softmax)]
             at = ends[0] if ends and first.kind in _OF_LONE_OPS else first.after
-            piece.faults[0] = Reason(
+            entry.faults[0] = Reason(
                 "attention", changed, first.before, at, first.witness, first.rare
             )
 
 
-def _ops(ledger: Ledger, piece: LedgerEntry) -> list[Step]:
-    return [op for one in ledger.pieces if one.whole is piece.whole for op in one.after]
+def _ops(ledger: Ledger, entry: LedgerEntry) -> list[Step]:
+    return [op for one in ledger.entries if one.group is entry.group for op in one.after]
 
 
 def _reached(flow: DataFlow, ops: Sequence[Step]) -> Iterator[Node]:
@@ -64,7 +64,7 @@ def _reached(flow: DataFlow, ops: Sequence[Step]) -> Iterator[Node]:
 
 
 def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
-    """For after's ops, what differs in the step that they are part of."""
+    """For AFTER's ops, what differs in the step that they are part of."""
     for readers, pair in _unproved(twins):
         is_rotary = isinstance(pair[0].meaning, Rotary)
         changed = _first_change(*map(_of_rotary if is_rotary else _of_attention, readers, pair))
@@ -77,7 +77,7 @@ def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
 
 
 def unlike_tables(twins: Twins) -> Iterator[Step]:
-    """After's rotary embeddings, where one model's table is not what the other works out."""
+    """AFTER's rotary embeddings, where one model's table is not what the other works out."""
     for readers, pair in _unproved(twins):
         if isinstance(pair[0].meaning, Rotary) and _has_odd_table(readers, pair):
             yield pair[1]
@@ -90,7 +90,7 @@ def _has_odd_table(readers: Sequence[Rewriter], pair: Sequence[Step]) -> bool:
 
 
 def _unproved(twins: Twins) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]]:
-    """The steps of each kind, paired in their order, and both graphs as a rule sees them."""
+    """The unproved steps of each kind, paired in running order, with a reader for each graph."""
     readers: list[Rewriter] = []
     for kind in (PlainAttention, Rotary):
         olds, news = ([x for x in g.steps if isinstance(x.meaning, kind)] for g in twins.graphs)
@@ -116,7 +116,7 @@ def _first_change(ours: _Settings, theirs: _Settings) -> ChangedAttention | None
 
 
 def _of_attention(graph: Rewriter, step: Step) -> _Settings:
-    """The settings, with those first that would also change a later one."""
+    """The settings of an attention. One that would also change another comes before it."""
     meaning = step.meaning
     assert isinstance(meaning, PlainAttention)
     extras = dict(zip(meaning.extras, step.operands[3:]))
@@ -170,7 +170,7 @@ def _changed_frequency(ours: Array | None, theirs: Array | None) -> ChangedAtten
 
 
 def _base(rates: Array) -> float | None:
-    """b, if frequency i of n is b**(-i/n)"""
+    """The base b, if frequency i of n is b**(-i/n)."""
     count = len(rates)
     if count < 2 or not rates[-1] > 0:
         return None

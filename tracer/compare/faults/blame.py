@@ -1,7 +1,7 @@
-"""From two tensors that should be equal and are not, to the few ops that are at fault.
+"""Finds the few ops that are at fault where two tensors should be equal and are not.
 
-A suspect is tried by repairing it: after's tensor is given before's value. The earliest repair
-that makes the two agree is the fault. It stays in place, so that its consequences do not show.
+A suspect is tried by repairing it: AFTER's tensor gets BEFORE's value. The earliest repair that
+makes the two agree is the fault. The repair stays in place, so that later ops show no fault of it.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from itertools import product
 from typing import NamedTuple
 
 from tracer.compare.conditions import SlightFactor
-from tracer.compare.faults.by_hand import is_rounded_by_hand
 from tracer.compare.faults.discarded import DiscardCheck
-from tracer.compare.faults.extent import is_affine_cone, widen
+from tracer.compare.faults.manual_rounding import is_rounded_by_hand
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting
 from tracer.compare.faults.suspects import Suspect, is_linked_to, likely_ways, suspects
+from tracer.compare.faults.widening import is_affine_cone, widen
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.probing.side import Cone
@@ -30,8 +30,11 @@ _LEAST_TRIALS = 8
 _LEAST_WORK = 1 << 15  # what an operand costs however small it is
 
 
-class Excuse(NamedTuple):
-    """Two layers read data that differs, and give results that are a factor and a shift apart."""
+class DeferredFault(NamedTuple):
+    """Two layers read different data, and their results are only a factor and a shift apart.
+
+    A later op may make up for that. If none does, the fault lies ahead of the layers.
+    """
 
     question: Question
     answer: EqualityResult
@@ -42,89 +45,96 @@ class Excuse(NamedTuple):
 
 class FaultFinder:
     def __init__(self, matcher: Matcher) -> None:
-        self.matcher, self.judge, self.ledger = matcher, matcher.judge, matcher.ledger
-        self.spoiled: dict[Ref, LedgerEntry] = {}  # after's tensors that a fault reaches unrepaired
-        # Layers that read a scaled or shifted tensor. If nothing after one makes up for that,
-        # the fault is ahead of it.
-        self.excused: dict[Ref, Excuse] = {}
-        self.discards = DiscardCheck(self.judge)
-        self._in_vain: tuple[Cone, Cone] | None = None  # no repair of these has just helped
+        self.matcher, self.tester, self.ledger = matcher, matcher.judge, matcher.ledger
+        self.unrepaired: dict[Ref, LedgerEntry] = {}  # AFTER's tensors that a fault spoils
+        self.deferred: dict[Ref, DeferredFault] = {}  # by the result of AFTER's layer
+        self.discards = DiscardCheck(self.tester)
+        self._unhelped: tuple[Cone, Cone] | None = None  # where repairs have just failed
 
-    def settle(
+    def account_for(
         self, question: Question, answer: EqualityResult, readers: Sequence[Step] = ()
     ) -> LedgerEntry:
-        """The piece for what a question's tensors are made of. `readers` are the ops that ask."""
-        in_vain, self._in_vain = self._in_vain, None
+        """Makes the ledger's entry for the ops behind two tensors, with their fault or doubt.
+
+        `readers` are the ops that read the two tensors.
+        """
+        unhelped, self._unhelped = self._unhelped, None
         if answer.status == "different" and self.discards.hides(question, answer, readers):
-            piece = self.matcher.claim(question.before, question.after)
-            piece.doubts.append(Reason("discarded"))
-            return piece
-        while answer.status == "different" and (self._mended(question) or self._repaid(question)):
-            answer = self.judge.answer(question)
+            entry = self.matcher.claim(question.before, question.after)
+            entry.doubts.append(Reason("discarded"))
+            return entry
+        while answer.status == "different" and (
+            self._repair_setting(question) or self._repair_deferred(question)
+        ):
+            answer = self.tester.answer(question)
         if answer.status == "same":
             return self.matcher.claim(question.before, question.after)
         cones = self._cones(question.before, question.after)
         reached = [*cones[1].leaves, *[ref for op in cones[1].ops for ref in op.results]]
         if answer.status == "undecided":
-            piece = self.matcher.claim(question.before, question.after)
+            entry = self.matcher.claim(question.before, question.after)
             unreached = answer.rare and Reason("unreached", rare=answer.rare)
-            piece.doubts.append(unreached or self._unknown(cones))
-            return piece
-        if any(ref in self.spoiled for ref in reached):
-            piece = self.ledger.claim(cones[0].ops, cones[1].ops)
-            piece.doubts.append(Reason("follows"))
-        elif (answer.rare or cones != in_vain) and self._repaired(question, answer, cones, readers):
+            entry.doubts.append(unreached or self._unknown(cones))
+            return entry
+        if any(ref in self.unrepaired for ref in reached):
+            entry = self.ledger.claim(cones[0].ops, cones[1].ops)
+            entry.doubts.append(Reason("follows"))
+        elif (answer.rare or cones != unhelped) and self._repair_suspect(
+            question, answer, cones, readers
+        ):
             return self.matcher.claim(question.before, question.after)
         else:
-            piece = self.fault(question, answer, readers)
-        self.spoiled.update({ref: piece for op in cones[1].ops for ref in op.results})
-        return piece
+            entry = self.fault(question, answer, readers)
+        self.unrepaired.update({ref: entry for op in cones[1].ops for ref in op.results})
+        return entry
 
     def fault(
         self, question: Question, answer: EqualityResult, readers: Sequence[Step]
     ) -> LedgerEntry:
-        from tracer.compare.faults.diagnosis import diagnosed
+        """Names the fault between two tensors that differ, and adds it to the ledger."""
+        from tracer.compare.faults.diagnosis import diagnosis
 
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
-        piece = self.matcher.claim(question.before, question.after)
-        excused = (ref for ref in cones[1].leaves if ref in self.excused)
-        owed = next((ref for ref in excused if self.excused[ref].has_equal_weights), None)
-        is_owed = owed and all(map(is_affine_cone, flows, cones))
-        is_open = not is_owed or flows[1].ranges  # a quantiser may have shifted the bias too
-        reason = diagnosed(self.matcher, question, answer, cones, readers) if is_open else None
-        if is_owed and reason and not is_slight_shift(reason, MOST_SHIFT):
+        entry = self.matcher.claim(question.before, question.after)
+        deferred = (ref for ref in cones[1].leaves if ref in self.deferred)
+        waiting = next((ref for ref in deferred if self.deferred[ref].has_equal_weights), None)
+        is_deferred = waiting and all(map(is_affine_cone, flows, cones))
+        is_open = not is_deferred or flows[1].ranges  # a quantiser may have shifted the bias too
+        reason = diagnosis(self.matcher, question, answer, cones, readers) if is_open else None
+        if is_deferred and reason and not is_slight_shift(reason, MOST_SHIFT):
             reason = None
-        if owed and (reason is None or reason.kind == "values"):
-            self.ledger.join(piece, self.fault(*self.excused.pop(owed)[:3]))
-            return piece
+        if waiting and (reason is None or reason.kind == "values"):
+            self.ledger.join(entry, self.fault(*self.deferred.pop(waiting)[:3]))
+            return entry
         assert reason is not None
-        self.record(piece, reason, cones)
-        widen(self.matcher, piece, reason, cones)
-        return piece
+        self.record(entry, reason, cones)
+        widen(self.matcher, entry, reason, cones)
+        return entry
 
-    def record(self, piece: LedgerEntry, reason: Reason, cones: Sequence[Cone]) -> None:
+    def record(self, entry: LedgerEntry, reason: Reason, cones: Sequence[Cone]) -> None:
+        """Adds a fault to an entry, unless rounding may explain it."""
         if is_rounded_by_hand(self.ledger.flows, cones):
-            piece.doubts.append(Reason("rounding"))
+            entry.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
             self.ledger.conditions.append(SlightFactor(factor))
         else:
-            piece.faults.append(reason)
+            entry.faults.append(reason)
 
     def _cones(self, before: Ref, after: Ref) -> tuple[Cone, Cone]:
-        return self.judge.before.cone(before), self.judge.after.cone(after)
+        return self.tester.before.cone(before), self.tester.after.cone(after)
 
     def _unknown(self, cones: tuple[Cone, Cone]) -> Reason:
         culprits = []
-        for side, cone in zip((self.judge.before, self.judge.after), cones):
+        for side, cone in zip((self.tester.before, self.tester.after), cones):
             failed = (op for op in cone.ops if side.value(op.results[0]) is None)
             culprits.append(next(failed, None))
         if any(has_absent(f, [op]) for f, op in zip(self.ledger.flows, culprits) if op):
             return Reason("absent")
         return Reason.between("not-modelled", culprits[0], culprits[1])
 
-    def _mended(self, question: Question) -> bool:
-        """Repairs one op that reads what before's does, and has another setting."""
-        judge, matches = self.judge, self.matcher.matches
+    def _repair_setting(self, question: Question) -> bool:
+        """Repairs one op that reads what BEFORE's does, and has another setting."""
+        tester, matches = self.tester, self.matcher.matches
         cones, flows = self._cones(question.before, question.after), self.ledger.flows
         for ours, theirs in product(*[cone.ops[:64] for cone in cones]):
             match = matches.get(flows[1].root(theirs.operands[0])) if theirs.operands else None
@@ -135,62 +145,65 @@ class FaultFinder:
             reason = changed_setting(ours, theirs) if is_fed_alike else None
             if not reason or reason.kind not in ("epsilon", "resize"):
                 continue
-            for way in likely_ways(judge, before, after)[:1]:
+            for way in likely_ways(tester, before, after)[:1]:
                 inner = Question(before, after, way.apply)
-                if (answer := judge.answer(inner)).status == "different":
+                if (answer := tester.answer(inner)).status == "different":
                     self.fault(inner, answer, ())
                     self.matcher.tie(after, TensorLink(before, way.apply), way)
                     self.matcher.resume(cones[1].ops)
                     return True
         return False
 
-    def _repaid(self, question: Question) -> bool:
-        """Repairs the data of excused layers, all at once: queries, keys and values share it."""
-        judge, cones = self.judge, self._cones(question.before, question.after)
-        root = judge.after.flow.root
-        first = next((self.excused[ref] for ref in cones[1].leaves if ref in self.excused), None)
+    def _repair_deferred(self, question: Question) -> bool:
+        """Repairs deferred layers' data all at once: queries, keys and values share it."""
+        tester, cones = self.tester, self._cones(question.before, question.after)
+        root = tester.after.flow.root
+        first = next((self.deferred[ref] for ref in cones[1].leaves if ref in self.deferred), None)
         if first is None or all(map(is_affine_cone, self.ledger.flows, cones)):
             return False
         data = root(first.question.after)
-        owed = {ref: one for ref, one in self.excused.items() if root(one.question.after) is data}
-        olds = {ref: judge.links[ref] for ref in owed}
-        self._relink({ref: one.link for ref, one in owed.items()}, cones[1])
-        if judge.answer(question).status != "same":
+        waiting = {
+            ref: one for ref, one in self.deferred.items() if root(one.question.after) is data
+        }
+        olds = {ref: tester.links[ref] for ref in waiting}
+        self._relink({ref: one.link for ref, one in waiting.items()}, cones[1])
+        if tester.answer(question).status != "same":
             self._relink(olds, cones[1])
             return False
-        piece = self.fault(*first[:3])
-        for ref in owed:
-            del self.excused[ref]
-            self.ledger.join(piece, self.matcher.unsettled.pop(ref, None))
+        entry = self.fault(*first[:3])
+        for ref in waiting:
+            del self.deferred[ref]
+            self.ledger.join(entry, self.matcher.unsettled.pop(ref, None))
         self.matcher.resume(cones[1].ops)
         return True
 
     def _relink(self, links: Mapping[Ref, TensorLink], cone: Cone) -> None:
         for ref, link in links.items():
-            self.judge.link(ref, link)
-        self.judge.after.forget(cone.ops)
+            self.tester.link(ref, link)
+        self.tester.after.forget(cone.ops)
 
     def repair_ahead(self, question: Question) -> bool:
-        """Repairs a fault ahead of a layer whose weights took in a scale or a shift of its data.
+        """Repairs a fault ahead of a layer into which a converter folded a scale or a shift.
 
-        No such repair makes the two layers read the same. It leaves them that line apart.
+        No repair makes such layers read the same data. The right one leaves only a factor and a
+        shift between them.
         """
         cones = self._cones(question.before, question.after)
-        last, found = self.judge.after.flow.root(question.after), None
+        last, found = self.tester.after.flow.root(question.after), None
         for suspect, answer in self._trials(question, cones):
             if suspect.after is last and answer.status == "same":
                 break
             if answer.status == "same":
-                return False  # `settle` will find this one
+                return False  # `account_for` will find this one
             if found is None and suspect.after is not last and is_line_apart(answer):
                 found = suspect
         else:
-            self._in_vain = None if found else cones
+            self._unhelped = None if found else cones
         if found:
             self._repair(found, question, cones, ())
         return found is not None
 
-    def _repaired(
+    def _repair_suspect(
         self,
         question: Question,
         found: EqualityResult,
@@ -207,18 +220,18 @@ class FaultFinder:
         self, question: Question, cones: tuple[Cone, Cone], is_rare: bool = False
     ) -> Iterator[tuple[Suspect, EqualityResult]]:
         """Each suspect that the budget allows, with the answer while it is repaired."""
-        judge, ops = self.judge, [*cones[0].ops, *cones[1].ops]
+        tester, ops = self.tester, [*cones[0].ops, *cones[1].ops]
         work = sum(max(op.results[0].fact.size or 0, _LEAST_WORK * len(op.operands)) for op in ops)
         for count, suspect in enumerate(suspects(self.matcher, cones, is_rare)):
             if count * work > _MOST_WORK and count > _LEAST_TRIALS:
                 return
             before, after, way = suspect
-            old, was_cut = judge.links.get(after), before in judge.before.cuts
-            judge.link(after, TensorLink(before, way.apply))
-            judge.after.forget(cones[1].ops)
-            answer = judge.answer(question)
-            judge.unlink(after, old, was_cut)
-            judge.after.forget(cones[1].ops)
+            old, was_cut = tester.links.get(after), before in tester.before.cuts
+            tester.link(after, TensorLink(before, way.apply))
+            tester.after.forget(cones[1].ops)
+            answer = tester.answer(question)
+            tester.unlink(after, old, was_cut)
+            tester.after.forget(cones[1].ops)
             yield suspect, answer
 
     def _repair(
@@ -230,33 +243,33 @@ class FaultFinder:
         outer: EqualityResult | None = None,
     ) -> None:
         before, after, way = suspect
-        judge, inner = self.judge, Question(before, after, way.apply, is_inner=True)
+        tester, inner = self.tester, Question(before, after, way.apply, is_inner=True)
         leaves = self._cones(before, after)[0].leaves
-        old = judge.links.get(after)
+        old = tester.links.get(after)
         is_leaf = after in cones[1].leaves and not is_linked_to(self.matcher, before, after)
-        answer = judge.answer(inner)
+        answer = tester.answer(inner)
         if outer and outer.rare and not answer.rare:  # it matters only on that input
             answer.rare, answer.witness = outer.rare, outer.witness
-        piece = self.fault(inner, answer, ())
-        was_cut = before in judge.before.cuts
+        entry = self.fault(inner, answer, ())
+        was_cut = before in tester.before.cuts
         self.matcher.tie(after, TensorLink(before, way.apply), None if is_leaf else way)
-        kinds = {reason.kind for reason in piece.faults}
+        kinds = {reason.kind for reason in entry.faults}
         if not is_leaf and kinds.isdisjoint(("removed", "slice", "wiring")):
             self.matcher.resume(cones[1].ops)
             return
-        # After has no op of its own here, so the one that reads the tensor is named.
-        flow = judge.after.flow
+        # AFTER has no op of its own here, so the one that reads the tensor is named.
+        flow = tester.after.flow
         users = [
             op for op in cones[1].ops if not op.is_move and after in map(flow.root, op.operands)
         ]
         if users:
-            self.ledger.join(piece, self.ledger.claim((), users[:1]))
+            self.ledger.join(entry, self.ledger.claim((), users[:1]))
         else:
-            self.ledger.join(piece, self.matcher.claim(question.before, question.after))
-            self.ledger.join(piece, self.ledger.claim(readers[:1], readers[1:]))
+            self.ledger.join(entry, self.matcher.claim(question.before, question.after))
+            self.ledger.join(entry, self.ledger.claim(readers[:1], readers[1:]))
         is_sole_way = before not in leaves and all(
-            len(judge.before.flow.users(r)) == 1 for r in leaves
+            len(tester.before.flow.users(r)) == 1 for r in leaves
         )
         self.matcher.resume(cones[1].ops)
         if is_leaf and not is_sole_way:
-            judge.unlink(after, old, was_cut)
+            tester.unlink(after, old, was_cut)

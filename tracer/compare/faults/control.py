@@ -1,7 +1,7 @@
-"""Names a fault in a branch, in a loop or in a recurrent layer.
+"""Names a fault in a branch, a loop, a recurrent layer or the padding of boxes.
 
-A layer is run again with each of the usual slips. One that makes it agree with the other model is
-the cause, whether that model has a fused layer, a loop or unrolled steps.
+A recurrent layer is run again with each of the usual mistakes. The one that makes it agree with the
+other model is the cause, whether that has a fused layer, a loop or unrolled steps.
 """
 
 from __future__ import annotations
@@ -36,7 +36,9 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.recurrent import GATES, Recurrent
 from tracer.steps.record import Step
 
-Slip: TypeAlias = Callable[[Recurrent, list[Array]], Recurrent]  # it changes the operands in place
+Mistake: TypeAlias = Callable[
+    [Recurrent, list[Array]], Recurrent
+]  # it changes the operands in place
 
 _WEIGHTS = ("kernel", "recurrent kernel", "bias")
 _MOST_MACS = 1 << 26  # of one run; there are about sixty
@@ -51,9 +53,9 @@ def changed_branch(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
     return Reason.between("branch", before, after)
 
 
-def changed_padding(judge: EqualityTester, cones: Sequence[Cone]) -> Reason | None:
-    """One suppression pads its results, and no count cuts the padding off again."""
-    sides = judge.before, judge.after
+def changed_padding(tester: EqualityTester, cones: Sequence[Cone]) -> Reason | None:
+    """The fault if only one non-maximum suppression pads its results, and no op cuts that off."""
+    sides = tester.before, tester.after
     makers = (map(side.flow.maker.get, cone.leaves) for side, cone in zip(sides, cones))
     before, after = (
         next((op for op in ops if op and type(op.meaning) is NonMaxSuppression), None)
@@ -66,16 +68,16 @@ def changed_padding(judge: EqualityTester, cones: Sequence[Cone]) -> Reason | No
 
 
 def changed_recurrence(
-    judge: EqualityTester, question: Question, cones: Sequence[Cone]
+    tester: EqualityTester, question: Question, cones: Sequence[Cone]
 ) -> Reason | None:
     before, after = (
         next((op for op in cone.ops if label(op) in ("loop", *GATES)), None) for cone in cones
     )
     if not before and not after:
         return None
-    detail: Detail | None = _slip(judge, question, cones)
+    detail: Detail | None = _found_mistake(tester, question, cones)
     if not detail and before and after and label(before) == label(after) != "loop":
-        detail = _changed((judge.before.flow, judge.after.flow), before, after)
+        detail = _changed((tester.before.flow, tester.after.flow), before, after)
     if detail:
         return Reason.between("recurrence", before, after, detail)
     is_loop = before and after and "loop" in (label(before), label(after))
@@ -83,19 +85,19 @@ def changed_recurrence(
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class _Slipped(Meaning):
+class _MistakenLayer(Meaning):
     layer: Recurrent
-    slip: Slip
+    apply: Mistake
 
     def compute(self, result: Fact, /, *operands: Array) -> list[Array]:
         changed = [*operands]
-        return self.slip(self.layer, changed).compute(result, *changed)
+        return self.apply(self.layer, changed).compute(result, *changed)
 
 
-def _slip(
-    judge: EqualityTester, question: Question, cones: Sequence[Cone]
+def _found_mistake(
+    tester: EqualityTester, question: Question, cones: Sequence[Cone]
 ) -> RecurrentMistake | None:
-    sides, reads = (judge.before, judge.after), (question.read_before, question.read_after)
+    sides, reads = (tester.before, tester.after), (question.read_before, question.read_after)
     values = [side.value(cone.top) for side, cone in zip(sides, cones)]
     for at in (0, 1):
         side, cone, other = sides[at], cones[at], values[1 - at]
@@ -113,9 +115,11 @@ def _slip(
 
         if agrees(cone.ops):
             return None  # they differ only on other probes
-        for mistake, slip in _slips(next(iter(layers.values()))):
-            slipped = {op: replace(op, meaning=_Slipped(one, slip)) for op, one in layers.items()}
-            if agrees([slipped.get(op, op) for op in cone.ops]):
+        for mistake, apply in _mistakes(next(iter(layers.values()))):
+            mistaken = {
+                op: replace(op, meaning=_MistakenLayer(one, apply)) for op, one in layers.items()
+            }
+            if agrees([mistaken.get(op, op) for op in cone.ops]):
                 return mistake._replace(side=at)
     return None
 
@@ -124,7 +128,7 @@ def _are_near(ours: Array, theirs: Array) -> bool:
     return ours.shape == theirs.shape and excess_of(ours, theirs, HALF_TOLERANCE) is None
 
 
-def _slips(layer: Recurrent) -> Iterator[tuple[RecurrentMistake, Slip]]:
+def _mistakes(layer: Recurrent) -> Iterator[tuple[RecurrentMistake, Mistake]]:
     gates = GATES[layer.function]
     if "reset_bias" in layer.extras:
         yield RecurrentMistake("reset"), _reset_first

@@ -1,4 +1,7 @@
-"""Names the kind of a fault that is already certain, from the ops and the values around it."""
+"""Names the kind of a fault that is already certain, from the ops and the values around it.
+
+The tests run from the most specific to the most general, and the first that fits gives the name.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,8 @@ from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical
 from tracer.compare.details import LoneOps, ScaleShift, SwappedOperands, WrongSlice, WrongWiring
 from tracer.compare.faults.control import changed_branch, changed_padding, changed_recurrence
-from tracer.compare.faults.layout import misplaced
-from tracer.compare.faults.numbers import changed_elements, changed_number, changed_rule
+from tracer.compare.faults.layout import wrong_layout
+from tracer.compare.faults.rare_values import changed_elements, changed_number, changed_rule
 from tracer.compare.faults.scaling import (
     as_preprocessing,
     line_between,
@@ -50,7 +53,7 @@ from tracer.steps.record import Step
 _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap
 
 
-def diagnosed(
+def diagnosis(
     matcher: Matcher,
     question: Question,
     answer: EqualityResult,
@@ -73,7 +76,7 @@ def diagnosed(
         or changed_axes(matcher, ours, theirs)
         or changed_rule(flows, ours, theirs)
         or _by_ops(flows, ours, theirs)
-        or misplaced(matcher, question, answer, cones)
+        or wrong_layout(matcher, question, answer, cones)
         or _by_wiring(matcher, cones)
         or as_preprocessing(matcher, cones[1], _by_values(matcher, question, answer, cones))
         or _by_constants(flows, ours, theirs)
@@ -85,7 +88,7 @@ def diagnosed(
 
 
 def _without_implied_clamps(flows: Sequence[DataFlow], ours: list[Step], cone: Cone) -> list[Step]:
-    """Before's ops, less a clamp that after leaves to a quantised range: it is not the fault."""
+    """BEFORE's ops, without any clamp that AFTER leaves to a quantised range. That is no fault."""
     before, after = flows
     refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
     ranges = [after.ranges[ref] for ref in refs if ref in after.ranges]
@@ -98,7 +101,7 @@ def _without_implied_clamps(flows: Sequence[DataFlow], ours: list[Step], cone: C
 
 
 def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> Reason | None:
-    """An op of after's that would be right with two of its operands exchanged."""
+    """An op of AFTER's that would be right with two of its operands exchanged."""
     side, cone = matcher.judge.after, cones[1]
     ours, now = matcher.judge.before.value(question.before), side.value(question.after)
     if ours is None or now is None:
@@ -107,7 +110,9 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
     if _agree(wanted, question.read_after(now)):
         return None  # they differ only on other probes
     for op in cone.ops[:_MOST_OPS]:
-        for first, second in combinations(_doubtful(matcher, op, cones[0])[:_MOST_OPERANDS], 2):
+        for first, second in combinations(
+            _unmatched_places(matcher, op, cones[0])[:_MOST_OPERANDS], 2
+        ):
             operands = list(op.operands)
             operands[first], operands[second] = operands[second], operands[first]
             ops = [replace(op, operands=operands) if one is op else one for one in cone.ops]
@@ -118,8 +123,8 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
     return None
 
 
-def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
-    """The places of an op's operands, less those where a like op of before has their match."""
+def _unmatched_places(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
+    """The positions of an op's operands that differ from those of the like op in BEFORE."""
     is_ordered = isinstance(op.meaning, Pointwise | Concat | Branch | MatMul)
     if not is_ordered or label(op) in ("add", "mul"):
         return []
@@ -133,7 +138,7 @@ def _doubtful(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
 def _by_weights(
     flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
-    """One layer on each side, which were run because their results are laid out differently."""
+    """A fault in the weights of two layers that were run, since they could not share a probe."""
     layers = [*map(layers_of, flows, (ours, theirs))]
     if part := misfit_part(*layers):
         return part_fault(*part)
@@ -169,9 +174,9 @@ def _by_ops(
     """An op that only one side has, or the same op with another setting."""
     met: Counter[type] = Counter()
     for before in ours:
-        kin = [op for op in theirs if type(op.meaning) is type(before.meaning)]
+        alike = [op for op in theirs if type(op.meaning) is type(before.meaning)]
         met[type(before.meaning)] += 1
-        for after in kin[: met[type(before.meaning)]][-1:]:
+        for after in alike[: met[type(before.meaning)]][-1:]:
             if reason := changed_setting(before, after):
                 return reason
     lone = _lone(flows[0], ours, theirs), _lone(flows[1], theirs, ours)
@@ -188,7 +193,7 @@ def _by_ops(
 
 
 def _lone(flow: DataFlow, ops: Sequence[Step], others: Sequence[Step]) -> list[Step]:
-    """The ops of a kind that the other side has fewer of, but for those that converters absorb."""
+    """The ops of a kind that the other side has fewer of, unless converters absorb them."""
     extra = Counter(map(label, ops)) - Counter(map(label, others))
     kept = [op for op in ops if not isinstance(op.meaning, Pad | SpaceToBatch)]
     kept = [op for op in kept if not _turns_condition(flow, op)]
@@ -196,7 +201,7 @@ def _lone(flow: DataFlow, ops: Sequence[Step], others: Sequence[Step]) -> list[S
 
 
 def _turns_condition(flow: DataFlow, op: Step) -> bool:
-    """An optimiser drops a `not` ahead of a `where`, and swaps the two choices."""
+    """Whether it is a `not` ahead of a `where`, which optimisers drop by swapping choices."""
     users = flow.users(op.results[0]) if label(op) == "not" else ()
     return bool(users) and all(label(user) == "where" for user in users)
 
@@ -227,6 +232,7 @@ def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:
 def _by_values(
     matcher: Matcher, question: Question, answer: EqualityResult, cones: tuple[Cone, Cone]
 ) -> Reason | None:
+    """Names a fault by the numbers: another slice, another constant, or a factor and a shift."""
     flows = matcher.ledger.flows
     ours, theirs = ([op for op in cone.ops if not op.is_move] for cone in cones)
     if [*map(label, ours)] == [*map(label, theirs)]:

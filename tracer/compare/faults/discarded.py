@@ -75,7 +75,7 @@ class DiscardCheck:
     def _start(
         self, question: Question, marks: Array, reader: Step | None
     ) -> tuple[Ref, Array] | None:
-        """Marks on a tensor of before's, from those on the data as the question reads it."""
+        """Marks on a tensor of BEFORE's, from those on the data as the question reads it."""
         shape = sizes(question.before)
         # Reading only moves and pads, so numbering the elements shows where each came from.
         sources = question.read_before(np.arange(1.0, prod(shape) + 1).reshape(shape))[marks]

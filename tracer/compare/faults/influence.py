@@ -52,7 +52,7 @@ class Influence:
         seen = {*pending}
         while pending:
             op = flow.ops[heappop(pending)]
-            work += _cost(op)
+            work += macs_of(op)
             if op in flow.effects or work > _MOST_MACS:
                 return True
             for ref, made in zip(op.results, self._passed_on(op, marked, values)):
@@ -174,7 +174,8 @@ def _disturbed(array: Array | None, marks: Array, sign: int) -> Array | None:
     return np.where(marks, array + shifts, array)
 
 
-def _cost(op: Step) -> int:
+def macs_of(op: Step) -> int:
+    """The multiply-adds of a step, or 0 if its sizes are unknown."""
     facts = [ref.fact for ref in (*op.results[:1], *op.operands)]
     is_sized = op.results and all(fact.size is not None for fact in facts)
     macs = op.meaning.macs(*facts) if is_sized else 0

@@ -23,7 +23,7 @@ _MOST_RANK = 5
 _MOST_MOVES = 8
 
 
-def misplaced(
+def wrong_layout(
     matcher: Matcher, question: Question, answer: EqualityResult, cones: tuple[Cone, Cone]
 ) -> Reason | None:
     moves = [[op for op in cone.ops if op.is_move] for cone in cones]
@@ -32,10 +32,10 @@ def misplaced(
         return None
     is_mixed = answer.arrays is not None and is_shuffle(*answer.arrays)
     is_mixed &= not answer.rare or any(moves)  # a few flags are soon a shuffle of others
-    cure = _cure(matcher, question, answer, cones[1])
-    if not cure and not is_mixed:
+    mending = _mending_move(matcher, question, answer, cones[1])
+    if not mending and not is_mixed:
         return None
-    culprit, move = cure or (next(iter(moves[1]), None), None)
+    culprit, move = mending or (next(iter(moves[1]), None), None)
     is_flatten = move and move.fix == "ahead" and len(move.result) == 2 < len(move.source)
     first = next(iter(moves[0]), None)
     return Reason.between("flatten-order" if is_flatten else "layout", first, culprit, move)
@@ -48,10 +48,10 @@ def is_shuffle(ours: Array, theirs: Array) -> bool:
     return excess_of(np.sort(ours, None), np.sort(theirs, None), 1e-3) is None
 
 
-def _cure(
+def _mending_move(
     matcher: Matcher, question: Question, answer: EqualityResult, cone: Cone
 ) -> tuple[Step, WrongMove] | None:
-    """A move of after's, and the transposition there after which the two sides agree."""
+    """A move of AFTER's, and the transposition there after which the two sides agree."""
     side = matcher.judge.after
     if answer.arrays is None or answer.rare:
         return None

@@ -1,4 +1,7 @@
-"""Differences that are a factor and a shift, such as preprocessing that a converter took in."""
+"""Names differences that are a factor and a shift, such as preprocessing that a converter took in.
+
+Such a difference is called a line here, since AFTER = factor * BEFORE + shift.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +54,7 @@ def preprocessing(
 
 
 def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Reason | None:
-    """One factor on all channels of an image's first convolution is a factor on the image."""
+    """Renames one factor on all channels of the first convolution: it is a factor on the image."""
     side = matcher.judge.after
     if reason is None or reason.kind != "scale" or len(cone.leaves) != 1:
         return reason
@@ -83,7 +86,7 @@ def line_between(
         if not np.isfinite(left + right).all():
             return None
         if len(left) < 3 or left.std() <= 1e-5 * abs(left).max():
-            # A channel that is dead, or that a relu leaves nothing of, has no slope to tell.
+            # A channel that is dead, or that a relu leaves nothing of, has no slope to fit.
             gap = float(np.mean(right - left)) if len(left) >= 3 else 0.0
             factors.append(1.0)
             shifts.append(gap if abs(gap) > 1e-2 * typical(ours) else 0.0)
@@ -136,17 +139,20 @@ def is_line_apart(answer: EqualityResult) -> bool:
 
 
 def line_through_zero(
-    judge: EqualityTester, question: Question, arrays: tuple[Array, Array], cones: tuple[Cone, Cone]
+    tester: EqualityTester,
+    question: Question,
+    arrays: tuple[Array, Array],
+    cones: tuple[Cone, Cone],
 ) -> ScaleShift | None:
-    """As `line_between` for each element, with what zeros give as the second point."""
-    leaves = {ref: one for ref, one in judge.pair(cones).usual_leaves().items() if one is not None}
+    """A line for each single element. Its second point is what the cones give on zeros."""
+    leaves = {ref: one for ref, one in tester.pair(cones).usual_leaves().items() if one is not None}
     if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
         return None
     if any(map(np.iscomplexobj, arrays)):
         return None
     points = []
     for change in (np.zeros_like, np.cos):
-        made = judge.pair(cones).replayed({ref: change(one) for ref, one in leaves.items()})
+        made = tester.pair(cones).replayed({ref: change(one) for ref, one in leaves.items()})
         if made is None:
             return None
         points.append((question.read_before(made[0]), question.read_after(made[1])))

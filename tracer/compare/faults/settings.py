@@ -1,4 +1,4 @@
-"""Reads the difference off two ops of one kind: a window, an axis, an attribute or a number."""
+"""Finds the setting in which two ops of one kind differ: a window, an axis or an attribute."""
 
 from __future__ import annotations
 
@@ -152,13 +152,13 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
 
 
 def changed_axes(matcher: Matcher, ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
-    """Like ops on equal data, that work along axes which are not each other's."""
-    kinds, judge = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.judge
+    """Finds like ops that read equal data and work along different axes."""
+    kinds, tester = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.judge
     for before in [op for op in ours if isinstance(op.meaning, kinds)]:
         for after in [op for op in theirs if label(op) == label(before)]:
             left, right = (
-                judge.before.value(before.operands[0]),
-                judge.after.value(after.operands[0]),
+                tester.before.value(before.operands[0]),
+                tester.after.value(after.operands[0]),
             )
             if left is None or right is None or left.size != right.size:
                 continue

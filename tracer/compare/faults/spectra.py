@@ -1,4 +1,4 @@
-"""Names a fault in a Fourier front end, where the two sides seldom have like ops."""
+"""Names a fault in an STFT or another Fourier front end. The two sides seldom have like ops."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tracer.meanings.fourier import Fourier, Frames
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Step
 
-# What after's result may be of before's.
+# The usual mistakes, as functions from BEFORE's result to AFTER's.
 _RELATIONS = {"square": np.square, "square root": np.sqrt, "conjugate": np.conj}
 
 

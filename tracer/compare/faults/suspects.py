@@ -1,4 +1,4 @@
-"""The pairs of tensors that may be where two cones part, the likeliest first."""
+"""Lists the pairs of tensors at which two cones may begin to differ, the likeliest first."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 _MOST_TENSORS = 200  # of one cone
-# A leaf ranks between a cone's first op and its second: an op that was changed is a likelier story
-# than one that is missing.
+# A leaf ranks between a cone's first op and its second: a changed op is likelier than a missing
+# one.
 _LEAF_RANK = 1.5
 
 
 class Suspect(NamedTuple):
-    """After's tensor should have been before's, arranged in this way."""
+    """AFTER's tensor should have been BEFORE's, arranged in this way."""
 
     before: Ref
     after: Ref
@@ -28,9 +28,9 @@ class Suspect(NamedTuple):
 
 
 def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Iterator[Suspect]:
-    """The earliest first, and those made from the same sources before all others.
+    """The earliest come first, and those made from the same sources before all others.
 
-    Cones that part only on rare values do so at tensors that agree on ordinary ones.
+    If the cones differ only on rare values, the suspects must agree on ordinary ones.
     """
     support = matcher.support
     ranked = []
@@ -56,7 +56,7 @@ def is_linked_to(matcher: Matcher, before: Ref, after: Ref) -> bool:
 def _split_up(
     matcher: Matcher, cone: Cone, tensors: list[tuple[int, Ref]]
 ) -> Iterator[tuple[int, Ref]]:
-    """Tensors that moves have both cut and reordered, as into heads: shapes do not tell how."""
+    """Tensors that were both reshaped and transposed, as when they are split into heads."""
     flow, depths = matcher.judge.before.flow, {ref: depth for depth, ref in tensors}
     for op in cone.ops[:_MOST_TENSORS]:
         root = flow.root(moved := op.results[0])
@@ -73,10 +73,10 @@ def _by_depth(cone: Cone) -> list[tuple[int, Ref]]:
 
 
 def likely_ways(
-    judge: EqualityTester, before: Ref, after: Ref, must_agree: bool = False
+    tester: EqualityTester, before: Ref, after: Ref, must_agree: bool = False
 ) -> list[Arrangement]:
     """How two tensors that differ may be arranged in each other, the likeliest first."""
-    left, right = judge.before.value(before), judge.after.value(after)
+    left, right = tester.before.value(before), tester.after.value(after)
     if left is None or right is None or left.size != right.size:
         return []
     if must_agree:

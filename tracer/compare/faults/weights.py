@@ -1,19 +1,98 @@
-"""Names what was done to a layer's weights that are not the same."""
+"""Names the fault in a layer's weights: other numbers, another order, or wrongly decoded codes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import permutations
+from typing import Literal
 
 import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
-from tracer.compare.details import ChangedWeights, Detail, WeightOrder, WeightShapes
-from tracer.compare.faults.codes import misread_codes
+from tracer.compare.details import (
+    ChangedWeights,
+    CoarseCodes,
+    Detail,
+    WeightOrder,
+    WeightShapes,
+    WrongScale,
+    WrongZeroPoint,
+)
 from tracer.compare.pairing.weights import WeightRelation, unit
 from tracer.compare.record import Reason, ReasonKind
+from tracer.compare.steps.closeness import Closeness, have_same_codes
+from tracer.compare.steps.known import Known
 from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.slabs import ranges
 from tracer.meanings.meaning import Array
+
+_FEWEST_IN_BLOCK = 8  # weights with one scale, from which that scale can be judged
+
+
+def misread_codes(
+    before: Layer, after: Layer, found: WeightRelation
+) -> CoarseCodes | WrongScale | WrongZeroPoint | Literal["scale-axis"] | None:
+    """Finds a wrong scale or zero point, from the weights that share the witness's scale."""
+    close = found.closeness
+    if after.glimpse.error is None:
+        return None
+    if _has_wrong_axis(before, after):
+        return "scale-axis"
+    if close.is_too_coarse and not close.misfits:
+        return CoarseCodes(close.step, close.peak)
+    if found.witness is None:
+        return None
+    (row, column), slabs = found.witness.index, (before.slabs(), after.slabs())
+    ends = next(
+        one for one in ranges(after.rows, after.rows * after.columns, *slabs) if one[1] > row
+    )
+    left, right = (one.read(*ends) for one in slabs)
+    at = row - ends[0], column
+    steps = _steps(right)
+    block, step = steps == steps[at], float(steps[at])
+    # A whole tensor may share the scale, and one row have another zero point.
+    if block[at[0]].sum() >= _FEWEST_IN_BLOCK:
+        block[np.arange(len(block)) != at[0]] = False
+    ours, theirs = (np.asarray(one.array)[block].astype(float) for one in (left, right))
+    is_same = left.error is not None and have_same_codes(left, right)
+    if is_same and not np.isclose(wanted := float(_steps(left)[at]), step, 1e-3, 0):
+        return WrongScale(step, wanted, has_same_codes=True)
+    if len(ours) < _FEWEST_IN_BLOCK or not step:
+        return None
+    # A factor on a whole row is no fault of the layer's, since a later op may make up for it.
+    if is_row := block[at[0]].all() and ours.std() > 0:
+        ours = ours * np.polyfit(ours, theirs, 1)[0]
+    worst = int(abs(theirs - ours).argmax())
+    shifts = (theirs - ours) / step
+    if (count := round(np.median(shifts))) and _is_rounding(shifts - count, worst):
+        return WrongZeroPoint(step, abs(count))
+    factor = float(ours @ theirs / (theirs @ theirs))
+    is_alike = not is_row and np.corrcoef(ours, theirs)[0, 1] > 0.9
+    if is_alike and abs(factor - 1) > 0.02 and _is_rounding((theirs - ours / factor) / step, worst):
+        return WrongScale(step, step * factor, has_same_codes=False)
+    return None
+
+
+def _steps(known: Known) -> Array:
+    return np.broadcast_to(2 * np.asarray(known.error), np.asarray(known.array).shape)
+
+
+def _is_rounding(steps: Array, worst: int) -> bool:
+    """Whether little is left of the differences, and of the `worst` too."""
+    return bool(np.mean(abs(steps) < 0.7) > 0.85 and abs(steps[worst]) < 1.1)
+
+
+def _has_wrong_axis(before: Layer, after: Layer) -> bool:
+    """Only a square matrix can take its scales along either axis."""
+    if after.rows != after.columns:
+        return False
+    ours, theirs = (layer.slabs().read(0, layer.rows) for layer in (before, after))
+    steps = _steps(theirs)
+    if theirs.error is None or (steps == steps.T).all():
+        return False
+    found = Closeness()
+    found.add(ours, theirs.times(steps.T / steps))
+    return found.holds
 
 
 def weight_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
@@ -33,7 +112,7 @@ def weight_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
 
 
 def part_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
-    """Of a few weights of the narrower layer, which is a part of the other."""
+    """The fault in a few weights of a layer that is one part of the other side's fused layer."""
     changed = ChangedWeights(found.misfits, min(before.rows, after.rows) * after.columns)
     return Reason("weights", changed, before.op.site, after.op.site, found.witness)
 
@@ -46,7 +125,7 @@ def width_fault(before: Layer, after: Layer) -> Reason:
 def _rearranged(
     before: Layer, after: Layer, changed: ChangedWeights
 ) -> ChangedWeights | WeightOrder:
-    """The kind and the details, where most of the weights differ."""
+    """Describes weights of which many differ. They may be the same numbers in another order."""
     ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
     some, alike = spread(len(ours), 32), _likeness(ours[:64], theirs[:64])
     storage = after.glimpse.storage
@@ -62,7 +141,7 @@ def _rearranged(
 
 
 def _undone(before: Layer, after: Layer) -> Iterator[tuple[WeightOrder, Array]]:
-    """After's matrix with each of the usual mistakes undone."""
+    """AFTER's matrix with each of the usual mistakes undone."""
     stored, shape = after.known.array, sizes(after.weights)
     assert stored is not None
     axes = [axis for axis, size in enumerate(shape) if size > 1]

@@ -1,1 +1,1 @@
-"""The result as it grows: which ops belong together, and what a converter did to them."""
+"""Collects which ops of the two models belong together, and what a converter did to them."""

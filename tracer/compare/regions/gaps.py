@@ -1,7 +1,7 @@
-"""What a model's results rest on, and no step shows: missing bytes, unread attributes, files.
+"""Finds what the results depend on and no step shows: missing bytes, unread attributes, files.
 
-It is traced along the native ops. So it is found also where a constant only fixed an axis, or
-where a pass took the op away, and goes to the first ops that are in a region.
+A gap is followed along the native ops, so it is found even where a pass removed its op. It becomes
+a doubt in the first region that it reaches.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _UNMODELLED = STATED | ShapeOnly
 
 
 class Gaps:
-    """Those of one model. `placed` are the native ops that are in a region."""
+    """The gaps of one model. `placed` are the native ops that are in a region."""
 
     def __init__(self, flow: DataFlow, placed: Container[Visit]) -> None:
         self._placed, self._assumed = placed, {one.constant for one in flow.trace.assumptions}
@@ -109,7 +109,7 @@ def _is_absent(constant: Constant | None) -> bool:
 
 
 def _reach_outside(node: Node) -> str | None:
-    """How an op takes in what the model does not hold. Equal ops may then give other results."""
+    """How an op reads data from outside the model, if it does. Equal ops may then differ."""
     from tracer.effects import known
 
     name = known.name_of(node)
@@ -121,7 +121,7 @@ def _reach_outside(node: Node) -> str | None:
 
 
 def doubts_of(ours: Found, theirs: Found) -> list[Reason]:
-    """Unread attributes that both sides have alike are no doubt."""
+    """The doubts for the gaps of both sides. Unread attributes that both have alike are none."""
     if not (ours or theirs):
         return []
     doubts = []

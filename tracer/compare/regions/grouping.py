@@ -1,4 +1,4 @@
-"""Turns the ledger's pieces, which hold steps, into regions of native ops in running order."""
+"""Turns the ledger's entries, which hold steps, into regions of native ops in running order."""
 
 from __future__ import annotations
 
@@ -13,49 +13,49 @@ from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.creation import ShapeOf
 from tracer.steps.record import Step, Visit
 
-_MOST_BLAMED = 16  # ops; a fault that has fewer is given those that make its constants too
+_MOST_BLAMED = 16  # ops; up to this count, a fault also lists those that make its constants
 _MOST_FOLLOWED = 64  # constants, in the search for those ops
 _AT_ONE_OP = ("shape-error", "pinned-dim", "size-limit")  # which may have no steps on data
 
 
 def regions(ledger: Ledger) -> list[Region]:
-    """Pieces that share a native op become one region."""
-    homes: dict[Visit, LedgerEntry] = {}
+    """Entries that share a native op become one region."""
+    entry_of: dict[Visit, LedgerEntry] = {}
     # A move goes with what reads it, so one inside a larger op would chain two regions.
-    for op, piece in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
-        if (home := homes.setdefault(op.site, piece)) is not piece and not op.is_move:
-            ledger.join(home, piece)
-    for piece in ledger.pieces:
-        for reason in (*piece.faults, *piece.doubts):  # a read or a write is no step on data
+    for op, entry in sorted(ledger.owner.items(), key=lambda item: item[0].is_move):
+        if (home := entry_of.setdefault(op.site, entry)) is not entry and not op.is_move:
+            ledger.join(home, entry)
+    for entry in ledger.entries:
+        for reason in (*entry.faults, *entry.doubts):  # a read or a write is no step on data
             if reason.kind.startswith("state") or reason.variable is not None:
                 for visit in filter(None, (reason.before, reason.after)):
-                    ledger.join(piece, homes.setdefault(visit, piece))
+                    ledger.join(entry, entry_of.setdefault(visit, entry))
     groups: defaultdict[LedgerEntry, list[LedgerEntry]] = defaultdict(list)
-    for piece in ledger.pieces:
-        groups[piece.whole].append(piece)
-    for whole, pieces in groups.items():
-        if any(piece.faults for piece in pieces):
-            ops = [op for piece in pieces for op in piece.after]
+    for entry in ledger.entries:
+        groups[entry.group].append(entry)
+    for group, entries in groups.items():
+        if any(entry.faults for entry in entries):
+            ops = [op for entry in entries for op in entry.after]
             room = max(_MOST_BLAMED - len({op.site for op in ops}), 0)
             for visit in _feeders(ledger.flows[1], ops)[:room]:
-                homes.setdefault(visit, whole)
-    for piece in ledger.pieces:
-        for reason in piece.faults:
+                entry_of.setdefault(visit, group)
+    for entry in ledger.entries:
+        for reason in entry.faults:
             if reason.kind in _AT_ONE_OP and reason.after:
-                homes.setdefault(reason.after, piece)
-        if not (piece.before or piece.after):  # as for an output that is a constant
-            for reason in (*piece.faults, *piece.doubts):
+                entry_of.setdefault(reason.after, entry)
+        if not (entry.before or entry.after):  # as for an output that is a constant
+            for reason in (*entry.faults, *entry.doubts):
                 for visit in filter(None, (reason.before, reason.after)):
-                    homes.setdefault(visit, piece)
-    ours, theirs = (_members(ledger, flow, homes) for flow in ledger.flows)
-    gaps = [Gaps(flow, homes) for flow in ledger.flows]
+                    entry_of.setdefault(visit, entry)
+    ours, theirs = (_members(ledger, flow, entry_of) for flow in ledger.flows)
+    gaps = [Gaps(flow, entry_of) for flow in ledger.flows]
     found = [
-        _region(ledger.flows, gaps, pieces, ours[whole], theirs[whole])
-        for whole, pieces in groups.items()
-        if ours[whole] or theirs[whole] or any(map(_has_news, pieces))
+        _region(ledger.flows, gaps, entries, ours[group], theirs[group])
+        for group, entries in groups.items()
+        if ours[group] or theirs[group] or any(map(_has_reasons, entries))
     ]
-    told = {reason.kind for region in found for reason in region.reasons}
-    if rest := [one for one in doubts_of(gaps[0].rest, gaps[1].rest) if one.kind not in told]:
+    kinds = {reason.kind for region in found for reason in region.reasons}
+    if rest := [one for one in doubts_of(gaps[0].rest, gaps[1].rest) if one.kind not in kinds]:
         found.append(Region((), (), "undecided", rest))
     if all(region.status == "same" for region in found):
         found += _unchecked(ledger)
@@ -63,15 +63,12 @@ def regions(ledger: Ledger) -> list[Region]:
     return _in_running_order(found, *places)
 
 
-def _has_news(piece: LedgerEntry) -> bool:
-    return bool(piece.faults) or any(doubt.kind != "follows" for doubt in piece.doubts)
+def _has_reasons(entry: LedgerEntry) -> bool:
+    return bool(entry.faults) or any(doubt.kind != "follows" for doubt in entry.doubts)
 
 
 def _unchecked(ledger: Ledger) -> list[Region]:
-    """Every step that reaches an output, a state write or an effect is in a region.
-
-    One that the checks left out makes the verdict undecided.
-    """
+    """An undecided region for the steps that no check reached, if there are any."""
     before, after = (
         list(dict.fromkeys([op.site for op in flow.ops if op not in ledger.owner]))
         for flow in ledger.flows
@@ -90,33 +87,33 @@ def _feeders(flow: DataFlow, ops: Sequence[Step]) -> list[Visit]:
 
 
 def _members(
-    ledger: Ledger, flow: DataFlow, homes: dict[Visit, LedgerEntry]
+    ledger: Ledger, flow: DataFlow, entry_of: dict[Visit, LedgerEntry]
 ) -> defaultdict[LedgerEntry, list[Visit]]:
-    """Each piece's native ops. One that only copies or casts goes with what it reads."""
+    """Each entry's native ops. One that only copies or casts goes with what it reads."""
     for ref, steps in flow.skipped.items():
         near = flow.maker.get(ref) or next(iter(flow.users(ref)), None)
         for step in steps:
             if near in ledger.owner and not step.site.bodies:
-                homes.setdefault(step.site, ledger.owner[near])
+                entry_of.setdefault(step.site, ledger.owner[near])
     members: defaultdict[LedgerEntry, list[Visit]] = defaultdict(list)
     for visit in flow.trace.visits():
-        if visit in homes:
-            members[homes[visit].whole].append(visit)
+        if visit in entry_of:
+            members[entry_of[visit].group].append(visit)
     return members
 
 
 def _region(
     flows: Sequence[DataFlow],
     gaps: Sequence[Gaps],
-    pieces: Sequence[LedgerEntry],
+    entries: Sequence[LedgerEntry],
     before: list[Visit],
     after: list[Visit],
 ) -> Region:
-    faults = [reason for piece in pieces for reason in piece.faults]
-    doubts = [reason for piece in pieces for reason in piece.doubts]
-    seen = [name for piece in pieces for name in piece.rewrites]
-    ours = [op for piece in pieces for op in piece.before]
-    theirs = [op for piece in pieces for op in piece.after]
+    faults = [reason for entry in entries for reason in entry.faults]
+    doubts = [reason for entry in entries for reason in entry.doubts]
+    seen = [name for entry in entries for name in entry.rewrites]
+    ours = [op for entry in entries for op in entry.before]
+    theirs = [op for entry in entries for op in entry.after]
     doubts += doubts_of(gaps[0].of(before), gaps[1].of(after))
     if not faults and all(doubt.kind == "absent" for doubt in doubts):
         seen += rewrites(flows[0], ours, flows[1], theirs)
@@ -124,14 +121,14 @@ def _region(
     for doubt in doubts:
         firsts.setdefault(doubt.kind, doubt)
     status: Status = "different" if faults else "undecided" if doubts else "same"
-    is_proved = status == "same" and all(p.is_proved for p in pieces if p.before or p.after)
+    is_proved = status == "same" and all(p.is_proved for p in entries if p.before or p.after)
     return Region(before, after, status, faults or list(firsts.values()), seen, is_proved)
 
 
 def _in_running_order(
     found: list[Region], before: Mapping[Visit, int], after: Mapping[Visit, int]
 ) -> list[Region]:
-    """By after's ops. A region without any follows the one that it follows in before."""
+    """By AFTER's ops. A region without any follows the one that it follows in BEFORE."""
     keys: dict[Region, tuple[int, int]] = {}
     last = -1
     for region in sorted(

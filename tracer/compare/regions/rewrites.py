@@ -51,9 +51,9 @@ def rewrites(
         if part != "bias" or not found[:1] or "folded" not in found[0]
     ]
     found += [f"{part}-split-off" for part in sorted(fused[0] - fused[1] & kept[1])]
-    wholes = [{*_wholes(ops)} for ops in (ours, theirs)]
-    found += [f"{name}-decomposed" for name in sorted(wholes[0] - wholes[1])]
-    found += [f"{name}-fused" for name in sorted(wholes[1] - wholes[0])]
+    composites = [{*_composites(ops)} for ops in (ours, theirs)]
+    found += [f"{name}-decomposed" for name in sorted(composites[0] - composites[1])]
+    found += [f"{name}-fused" for name in sorted(composites[1] - composites[0])]
     return found
 
 
@@ -71,7 +71,7 @@ def _fused(flow: DataFlow, ops: Sequence[Step]) -> Iterator[str]:
     yield from _parts(flow, [op for op in ops if op.site in sums and is_activation(flow, op)])
 
 
-def _wholes(ops: Sequence[Step]) -> Iterator[str]:
+def _composites(ops: Sequence[Step]) -> Iterator[str]:
     """The functions that converters take apart and put together."""
     for op in ops:
         match op.meaning:

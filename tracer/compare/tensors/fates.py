@@ -11,11 +11,11 @@ from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Status
 from tracer.compare.tensors.gates import pair_gates
 from tracer.compare.tensors.links import WeightLink, WeightLinks
-from tracer.compare.tensors.matrices import Matrices
-from tracer.compare.tensors.norms import Folding
-from tracer.compare.tensors.stock import Stock, StoredWeight, stock_of
+from tracer.compare.tensors.matrices import MatrixPairing
+from tracer.compare.tensors.norms import NormFolding
+from tracer.compare.tensors.stored import StoredWeight, WeightList, stored_weights
 from tracer.compare.tensors.unexplained import Leftovers, mark_recomputed
-from tracer.compare.tensors.vectors import Vectors, compared, pair_shuffled
+from tracer.compare.tensors.vectors import VectorPairing, compared, pair_shuffled
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused, run
 from tracer.ir.errors import InputError
@@ -27,7 +27,7 @@ _FEW_ROWS = 1 / 8  # no converter scales so few of a weight's rows
 
 
 @dataclass(slots=True, eq=False)
-class Fate:
+class WeightOutcome:
     """What became of a weight. docs/tensors.md lists the kinds."""
 
     kind: str
@@ -37,20 +37,22 @@ class Fate:
 
 
 @dataclass(slots=True, eq=False)
-class Fates:
-    traces: tuple[Trace, Trace]  # before and after
+class WeightComparison:
+    """What became of all the weights."""
+
+    traces: tuple[Trace, Trace]  # BEFORE and AFTER
     source: int  # which of them is the file whose tensors are followed
-    fates: Sequence[Fate]  # of each of those, and then of what only the other side has
+    outcomes: Sequence[WeightOutcome]  # of each of those, and then of what only the other side has
 
     @property
     def verdict(self) -> Status:
         """Equal weights can be wired in any way, so it is never "same"."""
-        return "different" if any(fate.is_fault for fate in self.fates) else "undecided"
+        return "different" if any(outcome.is_fault for outcome in self.outcomes) else "undecided"
 
 
 def compare_tensors(
     before: Model, after: Model, options: Options, mapping: Mapping[str, str]
-) -> Fates:
+) -> WeightComparison:
     """`options` are for the side that has a graph."""
     if mapping:
         raise InputError("--map pairs inputs and outputs, and a file of tensors has none")
@@ -58,23 +60,23 @@ def compare_tensors(
     with collector_paused(), np.errstate(all="ignore"):
         first, second = (run(m, options if m.has_graph else Options()) for m in (before, after))
         traces = first, second
-        stocks = [stock_of(traces[source], 0), stock_of(traces[1 - source], 1)]
-        links = _linked(stocks)
+        lists = [stored_weights(traces[source], 0), stored_weights(traces[1 - source], 1)]
+        links = _linked(lists)
         left = Leftovers(links, traces[1 - source].model.has_graph)
-        fates = [_fate(one, links, stocks, left) for stock in stocks for one in stock.weights]
-    return Fates(traces, source, [fate for fate in fates if fate])
+        outcomes = [_outcome(one, links, lists, left) for listed in lists for one in listed.weights]
+    return WeightComparison(traces, source, [outcome for outcome in outcomes if outcome])
 
 
-def _linked(stocks: Sequence[Stock]) -> WeightLinks:
-    """The strictest ways to pair come first."""
-    links = WeightLinks([stock.weights for stock in stocks])
-    matrices = Matrices(links)
+def _linked(lists: Sequence[WeightList]) -> WeightLinks:
+    """Pairs the weights of both sides, by the strictest tests first."""
+    links = WeightLinks([listed.weights for listed in lists])
+    matrices = MatrixPairing(links)
     matrices.pair()
     matrices.keep_misfits()
-    vectors = Vectors(links)
+    vectors = VectorPairing(links)
     vectors.pair()
     vectors.pair_reshaped()
-    folding = Folding(links, vectors)
+    folding = NormFolding(links, vectors)
     folding.fold_batch_norms()
     folding.fold_weight_norms()
     folding.fold_factors()
@@ -82,21 +84,22 @@ def _linked(stocks: Sequence[Stock]) -> WeightLinks:
     pair_gates(links)
     vectors.pair_loosely()
     pair_shuffled(links)
-    has_graph = stocks[1].trace.model.has_graph
+    has_graph = lists[1].trace.model.has_graph
     for weight in links.open():
         # A converter may keep a name for what it has made of several weights. A file does not.
-        other = links.namesakes.get(weight)
+        other = links.same_named.get(weight)
         is_left = other and links.is_open(weight) and links.is_open(other)
         if other and is_left and (other.long == weight.long or not has_graph):
             links.add(_by_name(weight, other, vectors))
     for link in links.all:
-        _judge_factors(link, has_graph)
+        _check_factors(link, has_graph)
     if has_graph:
         mark_recomputed(links)
     return links
 
 
-def _by_name(ours: StoredWeight, theirs: StoredWeight, vectors: Vectors) -> WeightLink:
+def _by_name(ours: StoredWeight, theirs: StoredWeight, vectors: VectorPairing) -> WeightLink:
+    """Links two weights that have the same name, and that no test of their values has paired."""
     if ours.long != theirs.long:
         return WeightLink((ours, theirs), WeightRelation(False), fault="shape")
     if ours in vectors:
@@ -104,8 +107,10 @@ def _by_name(ours: StoredWeight, theirs: StoredWeight, vectors: Vectors) -> Weig
     return WeightLink((ours, theirs), WeightRelation(False), fault="unrelated")
 
 
-def _judge_factors(link: WeightLink, has_graph: bool) -> None:
-    """Factors that no folded weight explains. A graph may make up for them."""
+def _check_factors(link: WeightLink, has_graph: bool) -> None:
+    """Marks the factors that no folded weight explains. They are a fault unless a graph may undo
+    them.
+    """
     found = link.relation
     if found.scale is None or link.folded or not link.fits:
         return
@@ -122,29 +127,29 @@ def _judge_factors(link: WeightLink, has_graph: bool) -> None:
         link.fault, found.wrong_rows = "scaled", np.flatnonzero(is_off).tolist()
 
 
-def _fate(
-    weight: StoredWeight, links: WeightLinks, stocks: Sequence[Stock], left: Leftovers
-) -> Fate | None:
-    own, other = links.of[weight], stocks[1 - weight.side]
-    is_listed = not stocks[weight.side].trace.model.has_graph or (
+def _outcome(
+    weight: StoredWeight, links: WeightLinks, lists: Sequence[WeightList], left: Leftovers
+) -> WeightOutcome | None:
+    own, other = links.of[weight], lists[1 - weight.side]
+    is_listed = not lists[weight.side].trace.model.has_graph or (
         weight.is_real and weight.size >= _FEWEST_LISTED
     )
     if weight.side and (own or not is_listed):
         return None
     if weight.glimpse.array is None:
-        return Fate("unread" if weight.size else "idle", weight)
+        return WeightOutcome("unread" if weight.size else "idle", weight)
     if faults := [link for link in own if link.fault or not link.fits]:
-        return Fate("changed", weight, faults, True)
+        return WeightOutcome("changed", weight, faults, True)
     if own:
         parts = [link.count for link in own if weight in link.weights]
         if parts and sum(parts) < weight.size:
-            return Fate("cut", weight, own)
+            return WeightOutcome("cut", weight, own)
         is_open = any(not one.relation.holds or {"scaled", "shuffled"} & {*one.ways} for one in own)
-        return Fate("doubtful" if is_open else "survived", weight, own)
+        return WeightOutcome("doubtful" if is_open else "survived", weight, own)
     if weight.is_idle:
-        return Fate("idle", weight)
+        return WeightOutcome("idle", weight)
     if other.is_partial:
-        return Fate("unfound", weight)
+        return WeightOutcome("unfound", weight)
     if left.may_be_folded(weight):
-        return Fate("untraced", weight)
-    return Fate("alone", weight, is_fault=left.is_gap(weight))
+        return WeightOutcome("untraced", weight)
+    return WeightOutcome("alone", weight, is_fault=left.is_gap(weight))

@@ -15,7 +15,7 @@ import numpy as np
 
 from tracer.compare.steps.known import Known
 from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
-from tracer.compare.tensors.stock import StoredWeight
+from tracer.compare.tensors.stored import StoredWeight
 from tracer.compare.tensors.vectors import compared
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.meanings.meaning import Array
@@ -32,7 +32,7 @@ def pair_gates(links: WeightLinks) -> None:
         named = {weight.name: weight for weight in side}
         # PyTorch's second bias comes last, since the first may take it in.
         for weight in sorted(side, key=lambda one: "bias_hh" in one.name):
-            is_sought = links.is_open(weight) and weight not in links.namesakes
+            is_sought = links.is_open(weight) and weight not in links.same_named
             if not (is_sought and weight.is_real and _RECURRENT.search(weight.name)):
                 continue
             found = _found(links, weight, whole(weight), whole)

@@ -1,4 +1,4 @@
-"""Which weights hold the same numbers, and in what form."""
+"""Records which weights hold the same numbers, and in what form."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from typing import Literal
 import numpy as np
 
 from tracer.compare.pairing.weights import WeightRelation
-from tracer.compare.tensors.stock import StoredWeight, WeightView
+from tracer.compare.tensors.stored import StoredWeight, WeightView
 from tracer.meanings.meaning import Array
 
-# These only turn a change into a doubt. llama.cpp's IQ3_S leaves 5 numbers in 100,000 far off.
+# Codes of so few bits may have this share of misfits, and be only a doubt.
+# llama.cpp's IQ3_S leaves 5 numbers in 100,000 far off.
 _COARSE_BITS, _MOST_STRAYS = 3, 1e-3
 _UNLIKE = 0.05  # the factors that are fitted to the codes of one scale lie closer than this
 
 
 @dataclass(slots=True, eq=False)
 class WeightLink:
-    """The source's weight, and the other side's. docs/tensors.md lists the `ways`."""
+    """A weight of the source file and its partner. docs/tensors.md lists the `ways`."""
 
     weights: tuple[StoredWeight, StoredWeight]
     relation: WeightRelation  # from the source to the other
@@ -36,7 +37,9 @@ class WeightLink:
 
     @property
     def fits(self) -> bool:
-        """Or may, if a quantiser tuned its codes. Those of so few bits always are."""
+        """Whether the numbers agree, or could after tuning by a quantiser or folding by a
+        converter.
+        """
         found, storage = self.relation, self.relation.closeness.coarsest
         is_coarse = storage and storage.bits <= _COARSE_BITS
         is_stray = is_coarse and 0 < found.misfits <= _MOST_STRAYS * self.count
@@ -73,7 +76,7 @@ class WeightLinks:
         self.sides = [[one for one in side if one.glimpse.array is not None] for side in sides]
         self.of: defaultdict[StoredWeight, list[WeightLink]] = defaultdict(list)
         self.all: list[WeightLink] = []
-        self.namesakes = _namesakes(*self.sides)
+        self.same_named = _same_named(*self.sides)
 
     def add(self, link: WeightLink) -> None:
         self.all.append(link)
@@ -87,6 +90,7 @@ class WeightLinks:
             self.of[weight].append(link)
 
     def is_open(self, weight: StoredWeight) -> bool:
+        """Whether it has no partner yet."""
         return not self.of[weight]
 
     def has_room(self, weight: StoredWeight) -> bool:
@@ -96,8 +100,8 @@ class WeightLinks:
         return [weight for side in self.sides for weight in side if self.is_open(weight)]
 
     def may_pair(self, one: StoredWeight, other: StoredWeight) -> bool:
-        """Two weights that each have a namesake may not change places."""
-        names = self.namesakes
+        """False if each of the two has the same name as some other weight."""
+        names = self.same_named
         return one not in names or other not in names or names[one] is other
 
 
@@ -105,10 +109,10 @@ def in_order(one: StoredWeight, other: StoredWeight) -> tuple[StoredWeight, Stor
     return (other, one) if one.side else (one, other)
 
 
-def _namesakes(
+def _same_named(
     ours: Iterable[StoredWeight], theirs: Iterable[StoredWeight]
 ) -> dict[StoredWeight, StoredWeight]:
-    """Each by the other. A wrapper or a head puts a prefix before every name of its model."""
+    """Maps each weight to the other side's of that name, allowing for a prefix."""
     ours, theirs, found = [*ours], [*theirs], dict[StoredWeight, StoredWeight]()
     for short, long in ((ours, theirs), (theirs, ours)):
         endings: defaultdict[str, list[StoredWeight]] = defaultdict(list)

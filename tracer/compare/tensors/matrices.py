@@ -1,4 +1,6 @@
-"""Pairs weights of several axes: a sample of their rows finds them, and a fit reads them all."""
+"""Pairs weights that have several axes. A sample of rows finds a partner, and a fit of all checks
+it.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from tracer.compare.pairing.weights import relation
 from tracer.compare.tensors.links import WeightLink, WeightLinks
-from tracer.compare.tensors.stock import WeightView, some_rows
+from tracer.compare.tensors.stored import WeightView, some_rows
 from tracer.meanings.meaning import Array
 
 # These choose what to fit, by the |cosine| of rows. 2-bit weights stay above it, and unrelated
@@ -22,16 +24,16 @@ _LONGEST_HEAD = 512
 _MOST_SCORES = 1 << 26
 
 
-class Matrices:
+class MatrixPairing:
     def __init__(self, links: WeightLinks) -> None:
         self._links = links
         self._fitted: set[tuple[WeightView, WeightView]] = set()
         self._misfits: list[WeightLink] = []
 
     def pair(self) -> None:
-        """The likeliest readings come first, since a view across the stored rows is slow."""
+        """Tries the likeliest views first, since a view across the stored rows is slow to read."""
         for weight in self._links.sides[0]:
-            other = self._links.namesakes.get(weight)
+            other = self._links.same_named.get(weight)
             if other and weight.views and other.long == weight.long:
                 self._try(weight.views[0], other.views[0], is_named=True)
         for counts in ((1, 1), (1, None), (None, None)):
@@ -59,7 +61,7 @@ class Matrices:
         counts: Sequence[int | None],
         search: Callable[[WeightView, Sequence[WeightView]], None],
     ) -> None:
-        """`counts`: how many views of each side's weights take part."""
+        """Searches for each unpaired weight, in the first `counts` views of each side."""
         for side, weights in enumerate(self._links.sides):
             rivals: defaultdict[int, list[WeightView]] = defaultdict(list)
             for other in self._links.sides[1 - side]:
@@ -71,6 +73,7 @@ class Matrices:
                         search(view, rivals[view.columns])
 
     def _whole(self, view: WeightView, rivals: Sequence[WeightView]) -> None:
+        """Looks for a weight with the same rows in the same order."""
         links = self._links
         like = [v for v in rivals if v.rows == view.rows and links.may_pair(v.weight, view.weight)]
         if not like:
@@ -130,7 +133,7 @@ def _least(view: WeightView) -> float:
 
 
 def _moves(view: WeightView) -> object:
-    """Equal for two views if their weights lie in one order."""
+    """A key that is equal for two views if their weights are stored in the same order."""
     long, order = view.weight.long, view.order
     runs = [[order[0]]]
     for axis in order[1:]:
@@ -168,7 +171,10 @@ def _orders(count: int) -> list[tuple[Array, str]]:
 
 
 def _rotary_orders(count: int) -> Iterator[Array]:
-    """llama.cpp turns the neighbours in a head where Hugging Face turns its two halves."""
+    """The orders of rows between two forms of RoPE.
+
+    llama.cpp pairs neighbouring elements of a head, and Hugging Face its two halves.
+    """
     for head in range(4, min(count, _LONGEST_HEAD) + 1, 2):
         for split in ((2, head // 2), (head // 2, 2)) if count % head == 0 else ():
             yield np.arange(count).reshape(-1, *split).swapaxes(1, 2).ravel()

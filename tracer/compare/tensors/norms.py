@@ -1,6 +1,6 @@
 """Accounts for the factors on a weight's rows by the vectors that were folded into them.
 
-A batch norm is x*a + b, with a = gamma/sqrt(variance + epsilon) and b = beta - mean*a. Folding
+A batch norm is x*a + b, with a = gamma/sqrt(variance + epsilon) and b = beta - mean*a. NormFolding
 multiplies a layer's rows by a, and makes bias*a + b of its bias.
 """
 
@@ -17,8 +17,8 @@ import numpy as np
 from tracer.compare.record import Witness
 from tracer.compare.steps.known import Known
 from tracer.compare.tensors.links import WeightLink, WeightLinks
-from tracer.compare.tensors.stock import StoredWeight
-from tracer.compare.tensors.vectors import Vectors
+from tracer.compare.tensors.stored import StoredWeight
+from tracer.compare.tensors.vectors import VectorPairing
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, SLIGHT_FACTOR
 from tracer.meanings.meaning import Array
 
@@ -30,7 +30,7 @@ _ROLES = {
     **dict.fromkeys(("running_var", "moving_variance", "_variance", "var"), "variance"),
 }
 _BIAS = r"(^|[./])(bias|beta|vars/[12])(:0)?$"  # Keras 3 numbers the weights of a layer
-_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 0)  # nor does it hold the epsilon
+_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 0)  # the usual ones; a file does not hold it
 _NEAR = 0.02  # the median error of factors that are meant to be a norm's
 
 
@@ -41,8 +41,8 @@ class _NormWeights(NamedTuple):
     beta: StoredWeight | None = None
 
 
-class Folding:
-    def __init__(self, links: WeightLinks, vectors: Vectors) -> None:
+class NormFolding:
+    def __init__(self, links: WeightLinks, vectors: VectorPairing) -> None:
         self._links, self._vectors = links, vectors
         self._layers = [link for link in links.all if link.weights[0].views]
         self._biases: defaultdict[tuple[int, str], list[StoredWeight]] = defaultdict(list)
@@ -100,7 +100,7 @@ class Folding:
                     factor = self._vectors.numbers(length) / norms
                     share = known.share + self._vectors.known(length).share
                     if not link.is_codes and _error(link, length, factor) < _NEAR:
-                        _blame_rows(link, length, factor, share, "weight-norm")
+                        _mark_wrong_rows(link, length, factor, share, "weight-norm")
                         self._links.fold(link, "weight-norm", [length])
 
     def fold_factors(self) -> None:
@@ -144,7 +144,7 @@ class Folding:
                 self._fold_ahead(layer, shift, [beta], share, "shift")
 
     def _beside(self, weight: StoredWeight) -> list[StoredWeight]:
-        """The bias of its layer."""
+        """The biases that have the same scope in their name as a weight."""
         found = self._biases.get((weight.side, _scope(weight)), ())
         return [one for one in found if one is not weight]
 
@@ -191,7 +191,7 @@ class Folding:
     def _carrier(
         self, own: StoredWeight, tried: list[Array], share: float
     ) -> tuple[WeightLink, Array] | None:
-        """The layer or the vector that has one of these factors."""
+        """The layer or the vector that has one of the `tried` factors, and that factor."""
         layers = self._scaled(own)
         # Fresh norms all have one factor. Each then goes with the layer whose name is nearest.
         layers.sort(key=lambda one: -_shared_start(one.weights[own.side].name, own.name))
@@ -216,7 +216,7 @@ class Folding:
         link, factor = min(near, key=lambda one: _error(one[0], own, one[1]))
         if not _error(link, own, factor) < _NEAR:
             return None
-        _blame_rows(link, own, factor, share, "batch-norm")
+        _mark_wrong_rows(link, own, factor, share, "batch-norm")
         return link, factor
 
     def _fold_shift(
@@ -268,7 +268,7 @@ def _shared_start(first: str, second: str) -> int:
 
 
 def _factors(link: WeightLink, count: int) -> Array | None:
-    """Along an axis of that length. One factor for all rows lies along any axis."""
+    """A link's factors along an axis of `count` elements. One factor for all fits any axis."""
     scale = link.relation.scale
     if link.rows == count:
         return np.ones(count) if scale is None else scale
@@ -304,14 +304,14 @@ def _misfits(link: WeightLink, own: StoredWeight, factor: Array, share: float) -
 
 
 def _may_have(link: WeightLink, own: StoredWeight, factor: Array, share: float) -> bool:
-    """Codes have the factors only up to their one scale."""
+    """Whether a link may have these factors. Codes have them only up to their common scale."""
     if link.is_codes:
         common = np.nanmedian(np.asarray(_factors(link, own.size)) / _wanted(own, factor))
         factor = factor * _wanted(own, np.asarray(common))
     return link.fits and not _misfits(link, own, factor, share).any()
 
 
-def _blame_rows(
+def _mark_wrong_rows(
     link: WeightLink,
     own: StoredWeight,
     factor: Array,

@@ -15,7 +15,7 @@ import numpy as np
 
 from tracer.compare.arrays.tolerance import spread
 from tracer.compare.tensors.links import WeightLink, WeightLinks
-from tracer.compare.tensors.stock import StoredWeight
+from tracer.compare.tensors.stored import StoredWeight
 from tracer.meanings.meaning import Array
 
 # The names that frameworks give a layer's weights, as against those that exporters number.

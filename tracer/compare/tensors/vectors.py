@@ -1,4 +1,4 @@
-"""Pairs biases and the weights of norms. All of the latter are alike, so the nearest is tried."""
+"""Pairs vectors: biases and the weights of norms. These look alike, so the nearest is tried."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Witness
 from tracer.compare.steps.known import Known
 from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
-from tracer.compare.tensors.stock import StoredWeight
+from tracer.compare.tensors.stored import StoredWeight
 from tracer.meanings.meaning import Array
 
 _FEWEST = 8  # numbers, to be known again after a change
@@ -29,9 +29,9 @@ class VectorPart(NamedTuple):
     way: str = ""
 
 
-class Vectors:
+class VectorPairing:
     def __init__(self, links: WeightLinks) -> None:
-        """The matrices are paired already: a bias is packed and ordered as its layer's rows are."""
+        """Pair the matrices first: a bias is packed and ordered as the rows of its layer are."""
         self._links = links
         self._known = {one: one.whole() for side in links.sides for one in side if not one.views}
         self._by_size: defaultdict[tuple[int, int], list[StoredWeight]] = defaultdict(list)
@@ -83,13 +83,17 @@ class Vectors:
                 links.add(link)
 
     def found(self, weight: StoredWeight, known: Known) -> WeightLink | None:
-        """The other side's vector that holds these numbers, which are `weight`'s or made of it."""
+        """Links `weight` to the other side's vector that holds `known`: its numbers, or ones made
+        from them.
+        """
         places, pool = self._pool(1 - weight.side, weight.size)
         gaps = abs(pool - np.nan_to_num(np.asarray(known.array).real)).sum(1)
-        namesake = self._links.namesakes.get(weight)
+        same_named = self._links.same_named.get(weight)
         nearest = [places[at] for at in np.flatnonzero(gaps <= gaps.min(initial=np.inf))]
-        nearest.sort(key=lambda one: (one.weight is not namesake, bool(self._links.of[one.weight])))
-        named = [place for place in places if place.weight is namesake][:1]
+        nearest.sort(
+            key=lambda one: (one.weight is not same_named, bool(self._links.of[one.weight]))
+        )
+        named = [place for place in places if place.weight is same_named][:1]
         for place in [*nearest[:1], *named]:
             if self._links.may_pair(weight, place.weight):
                 link = self._link(weight, known, place)
@@ -135,7 +139,7 @@ class Vectors:
 
 
 def compared(ours: Known, theirs: Known) -> WeightRelation:
-    """Of two flat tensors, with no factor between them."""
+    """The relation of two flat tensors, with no factor allowed between them."""
     found = WeightRelation(True)
     wrong = found.closeness.add(ours, theirs)
     found.holds = found.closeness.holds

@@ -53,6 +53,7 @@ _OWN, _MEASURE = 8, 10  # cells
 
 
 def standing(region: Region) -> str:
+    """A region's status, or "rewritten" if it is the same with other ops."""
     is_rewritten = region.rewrites or len(region.before) != len(region.after)
     return "rewritten" if region.status == "same" and is_rewritten else region.status
 

@@ -50,7 +50,7 @@ def attention_text(changed: ChangedAttention) -> Explanation:
             message = f"RoPE pairs {ways[bool(new)]}, and paired {ways[bool(old)]}"
             return message, f"pair {ways[bool(old)]}"
         case "turned":
-            return f"RoPE turns {new} elements of each head, and turned {old}", None
+            return f"RoPE rotates {new} elements of each head, and rotated {old}", None
         case "scale" | "cap":
             old, new = (number_text(one) if one else "none" for one in (old, new))
             return f"the {what} of attention's scores is {new} and was {old}", f"make it {old}"

@@ -23,7 +23,7 @@ _SMALL_CALL = 24  # ops; a call of no more is named as one op, and a larger one 
 
 
 class Owners:
-    """The op that a report names for a visit."""
+    """Finds the op to name for a visit: a small call or loop stands for the ops inside it."""
 
     def __init__(self, *traces: Trace) -> None:
         self._sizes = Counter(
@@ -48,7 +48,9 @@ class Owners:
 
 
 def _is_delegated(visit: Visit) -> bool:
-    """A delegate is wherever a partitioner cut the graph, so it is no unit that a user knows."""
+    """Whether it is inside a delegate. Users do not know where a partitioner cut, so its ops are
+    named.
+    """
     return visit.node.dialect == "xnnpack"
 
 
@@ -119,7 +121,7 @@ def _reason(reason: Reason, region: Region) -> Json:
 
 
 def permutation(port: PortPair) -> list[int] | None:
-    """The order of before's axes in after, if they moved."""
+    """The order of BEFORE's axes in AFTER, if they moved."""
     way = port.arrangement
     if way is None or (way.keeps_order and list(way.order) == sorted(way.order)):
         return None

@@ -39,10 +39,13 @@ def range_text(op: str, found: BadRange) -> Explanation:
     zero = f"correct the zero point of the result of {op}"
     message, fix = {
         "narrowed": (f"and {_span(found.before or (0, 0))} before, so it may clip", again),
-        "coarse": (f"in steps of {step}, too large for the softmax or curve that reads it", again),
+        "coarse": (
+            f"in steps of {step}, too large for the softmax, sigmoid or tanh after it",
+            again,
+        ),
         "saturated": (
-            f"in steps of {step}, which wipe out the ordinary values ({values}) for the softmax or "
-            "curve that reads it",
+            f"in steps of {step}, which wipe out the ordinary values ({values}) for the softmax, "
+            "sigmoid or tanh after it",
             again,
         ),
         "wiped": (f"in steps of {step}, which wipe out values that are all {values}", again),

@@ -1,4 +1,4 @@
-"""Where ops lie in a model's outline, for a difference that an op's name does not place."""
+"""Says in which blocks of a model some ops lie, where their names do not say it."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from tracer.render.words import joined, shape_text
 
 # For a page to share, on which no weight and no label may be quoted.
 _WITHHELD = {
-    "attribute": "an attribute is another",
+    "attribute": "an attribute differs",
     "bias": "the bias differs",
     "labels": "the labels differ",
     "recurrence": "a recurrent layer's weights differ",
@@ -36,16 +36,16 @@ _WITHHELD = {
 # The kinds of reason whose sentence is always the same, if they have no detail.
 _FIXED = {
     "layout": "the same numbers arrive in another order",
-    "length": "the two make other values of the same positions",
+    "length": "the two compute different values from the same positions",
     "output-shape": "an output has another shape",
     "values": "the two compute different values from the same operands",
     "absent": "weights are missing, so only the structure was compared",
     "unchecked": "no check reached these ops",
     "follows": "an earlier difference reaches these ops, so they were not checked",
     "rounding": "one side quantises with arithmetic of its own, whose rounding is not modelled",
-    "rotary-table": "one model's RoPE table strays from the angles that the other works out",
+    "rotary-table": "one model's RoPE table does not hold the angles that the other computes",
     "discarded": "these ops differ, but only in elements that later ops slice off or mask",
-    "no-effect": "these ops differ, but the outputs did not on any probe",
+    "no-effect": "these ops differ, but the outputs were the same on every test input",
 }
 
 
@@ -62,7 +62,7 @@ def explained(reason: Reason, region: Region) -> Explanation:
     if reason.results:
         message += "; the result is {} before and {} after".format(*map(shape_text, reason.results))
     if reason.rare and reason.rare.kind != "scale":
-        message += f"; they part {input_text(reason.rare)}"
+        message += f"; they differ {input_text(reason.rare)}"
     return message + sizes.onset_text(reason.sizes), fix
 
 
@@ -166,8 +166,8 @@ def _by_detail(reason: Reason, is_doubt: bool) -> Explanation | str:
         case details.UntestedNumber(number) if reason.kind == "selection":
             return f"one model tests if a selection has {number:,} elements; no test had that many"
         case details.UntestedNumber(number):
-            turning = f"{_op_types(reason)} turns at {number:g}"
-            return f"in a loop, {turning}; no op of the other model is seen to"
+            turning = f"{_op_types(reason)} has a threshold at {number:g}"
+            return f"in a loop, {turning}; no such threshold was found in the other model"
         case details.InputShapes(shapes):
             return "an input is {} before and {} after".format(*map(shape_text, shapes))
         case details.LoneOutput():
@@ -175,7 +175,7 @@ def _by_detail(reason: Reason, is_doubt: bool) -> Explanation | str:
         case details.HeadCut():
             return ops.head_text(detail)
         case details.ListItem(at):
-            return f"item {at} of a constant list is another"
+            return f"item {at} of a constant list differs"
         case details.StatedUsage():
             return usage.metadata_text(detail) if is_doubt else usage.usage_text(detail)
         case details.StateOf():
@@ -210,13 +210,13 @@ def _remark_text(reason: Reason, remark: details.Remark) -> Explanation | str:
             return "the structure differs here, and the missing weights could make up for it"
         case "differs":
             types = _op_types(reason)
-            return f"the operands of {types} differ, and trace does not model what it makes of them"
+            return f"the operands of {types} differ, and trace does not model how that affects it"
         case "repeat":
             return "these ops repeat some that were tested at these sizes, and were left out"
         case "biases":
             return "the biases are shifted a little, as a quantiser does to offset its rounding"
         case "withheld":
-            what = _WITHHELD.get(reason.kind, "a constant is another")
+            what = _WITHHELD.get(reason.kind, "a constant differs")
             return f"{what}; the values are left out here, and trace diff gives them"
 
 
@@ -227,22 +227,26 @@ def _by_kind(reason: Reason) -> str:
         case "slice":
             return f"before slices here, from {old}; after does not"
         case "constant":
-            return f"{old} and {new} apply other constants, and no one factor or shift relates them"
+            return f"{old} and {new} apply different constants, and no factor or shift relates them"
         case "branch":
             side = int(not reason.before)
             only = f"{SIDES[side]} branches at {(old, new)[side]}, and {SIDES[1 - side]} does not"
-            return f"{only}: they part on one of its arms"
+            return f"{only}: they differ in one of the branches"
         case "arm":
-            return f"no probe took one of the arms of {types}, and no like branch stands against it"
+            return (
+                f"no test took one of the branches of {types}, and no op of the other model matches"
+            )
         case "unreached" if reason.rare and reason.rare.kind != "untried":
             where = input_text(reason.rare)
-            return f"a number differs, and they part {where}; trace cannot tell if that can happen"
+            return (
+                f"a number differs, which would show {where}; trace cannot tell if that can happen"
+            )
         case "unreached":
-            return "the two test or clamp their data at more unlike numbers than trace tries"
+            return "the two compare or clamp their data with too many different numbers to test"
     if any(visit and visit.node.payload for visit in (reason.before, reason.after)):
         return _unread_text(reason)
     if not types:
-        return "the probes gave no values to compare"
+        return "the tests gave no values to compare"
     return f"trace does not model the values of {types}, and found no identical op to match"
 
 
@@ -266,5 +270,7 @@ def _unread_text(reason: Reason) -> str:
     for node in nodes:
         if node.payload and isinstance(lost := node.payload.digest, Absent):
             return f"{types} needs {safe(lost.where)}, which trace does not have"
-    other = "the two hold other bytes" if nodes[1:] else "the other model has no copy of it"
+    other = (
+        "its bytes differ between the models" if nodes[1:] else "the other model has no copy of it"
+    )
     return f"{types} holds a program or data that trace cannot read, and {other}"

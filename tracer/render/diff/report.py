@@ -19,7 +19,7 @@ from tracer.render.names import DisplayNames
 from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some, tuple_text
 from tracer.steps.record import Ref, Visit
 
-_MOST_OF_A_KIND = 3  # differences told in full; the rest of that kind share a line
+_MOST_OF_A_KIND = 3  # differences shown in full; the rest of that kind share a line
 _WIDEST_ORIGIN = 100
 _MOST_PORTS = 12
 _FEWEST_FOLDED = 4
@@ -38,8 +38,8 @@ _REWRITES = {
 }
 
 
-class Wording:
-    """How the regions of one comparison are called."""
+class RegionNames:
+    """Names the ops and the regions of one comparison."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.owners = Owners(comparison.before, comparison.after)
@@ -71,13 +71,13 @@ class Wording:
 def diff_lines(
     comparison: Comparison, ink: Ink, lists_rewrites: bool = False, closes: bool = True
 ) -> Iterator[str]:
-    wording = Wording(comparison)
+    naming = RegionNames(comparison)
     yield from port_lines(comparison, ink)
     yield from _summary(comparison)
     if lists_rewrites:
-        yield from _rewrite_lines(comparison, wording, ink)
-    yield from _differences(comparison, wording, ink)
-    yield from _doubts(comparison, wording, ink)
+        yield from _rewrite_lines(comparison, naming, ink)
+    yield from _differences(comparison, naming, ink)
+    yield from _doubts(comparison, naming, ink)
     if closes and comparison.verdict == "same":
         yield ""
         yield ink("fix", "same") + _same(condition_texts(comparison))
@@ -201,7 +201,7 @@ def rewrite_text(name: str, count: int) -> str:
     return f"{plural(count, noun)} {done}"
 
 
-def _rewrite_lines(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+def _rewrite_lines(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
     places: defaultdict[str, list[Region]] = defaultdict(list)
     for region in comparison.regions:
         for name in region.rewrites:
@@ -209,11 +209,11 @@ def _rewrite_lines(comparison: Comparison, wording: Wording, ink: Ink) -> Iterat
     for name, regions in sorted(places.items(), key=lambda item: -len(item[1])):
         yield ""
         yield ink("strong", rewrite_text(name, len(regions)))
-        yield from (f"  {wording.region(region)}" for region in dict.fromkeys(regions))
+        yield from (f"  {naming.region(region)}" for region in dict.fromkeys(regions))
 
 
-def _differences(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
-    """One that recurs word for word, as in every layer of a decoder, is told once."""
+def _differences(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
+    """A difference that recurs word for word, as in every layer of a decoder, is shown once."""
     groups: dict[tuple[str, str], list[tuple[Region, Reason]]] = {}
     told: Counter[str] = Counter()
     for region in comparison.having("different"):
@@ -229,11 +229,11 @@ def _differences(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator
         visits = [one for region, why in others for one in _blamed(region, why)]
         places = f"in {plural(len(others), 'more place')}"
         if not message:
-            yield f"{ink('error', 'different')} {places} ({kind}): {wording.many(visits)}"
+            yield f"{ink('error', 'different')} {places} ({kind}): {naming.many(visits)}"
             continue
-        yield from _difference(*members[0], wording, ink)
+        yield from _difference(*members[0], naming, ink)
         if others:
-            yield f"  likewise {places}" + f": {wording.many(visits)}" * bool(visits)
+            yield f"  likewise {places}" + f": {naming.many(visits)}" * bool(visits)
     if any(not message for _, message in groups):
         yield "--side-by-side and --json show them all"
 
@@ -242,13 +242,13 @@ def _blamed(region: Region, reason: Reason) -> Sequence[Visit]:
     return [reason.after] if reason.after else region.after[:1]
 
 
-def _difference(region: Region, reason: Reason, wording: Wording, ink: Ink) -> Iterator[str]:
-    where = wording.region(region, reason) if region.before or region.after else ""
+def _difference(region: Region, reason: Reason, naming: RegionNames, ink: Ink) -> Iterator[str]:
+    where = naming.region(region, reason) if region.before or region.after else ""
     message, fix = explained(reason, region)
     yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
     yield f"  {message}"
-    for op in wording.owners.of(_blamed(region, reason))[:1]:
-        if not op.node.origin.modules and (place := wording.places.counted([op])):
+    for op in naming.owners.of(_blamed(region, reason))[:1]:
+        if not op.node.origin.modules and (place := naming.places.counted([op])):
             yield f"  in after's {place}"
     if witness := witness_text(reason):
         yield ink("faint", f"  {witness}")
@@ -256,7 +256,7 @@ def _difference(region: Region, reason: Reason, wording: Wording, ink: Ink) -> I
         yield f"  {ink('fix', 'fix:')} {fix}"
 
 
-def _doubts(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]:
+def _doubts(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
     groups: defaultdict[str, list[tuple[Region, Reason]]] = defaultdict(list)
     for region in comparison.having("undecided"):
         reason = min(region.reasons, key=lambda one: one.kind == "absent")
@@ -264,5 +264,5 @@ def _doubts(comparison: Comparison, wording: Wording, ink: Ink) -> Iterator[str]
     for message, members in groups.items():
         more = f", and {plural(len(members) - 1, 'more region')}" * (len(members) > 1)
         yield ""
-        yield f"{ink('warning', 'undecided')}: {wording.region(*members[0])}{more}"
+        yield f"{ink('warning', 'undecided')}: {naming.region(*members[0])}{more}"
         yield f"  {message}"

@@ -83,7 +83,9 @@ def threshold_text(reason: Reason, changed: ChangedThreshold) -> str:
     old, new = op_text(reason.before), op_text(reason.after)
     if changed.kind in TABLES:
         other = "what the other side computes" if None in (ours, theirs) else "the other side's"
-        return f"a table that {old if theirs is None else new} reads by position is not {other}"
+        return (
+            f"a table that {old if theirs is None else new} reads by position differs from {other}"
+        )
     does = {"branch": f"tests {size} against", "chunk": f"divides {size} by"}.get(changed.kind)
     does = does or (f"slices {size} at" if reason.kind == "slice" else "bounds positions at")
     if ours is None:
@@ -97,17 +99,17 @@ def onset_text(sizes: Onset | FailingSizes | None) -> str:
     """What follows the message of a difference that only some sizes show."""
     match sizes:
         case Onset(size, number, counts_tokens=True):
-            return f"; they part from {number} tokens on ({safe(size)} >= {number})"
+            return f"; they differ from {number} tokens on ({safe(size)} >= {number})"
         case Onset(size, number):
-            return f"; they part from {safe(size)} == {number} on"
+            return f"; they differ from {safe(size)} == {number} on"
         case FailingSizes(differ_at, agree_at):
-            return f"; they part at {sizes_text(differ_at)}, and not at {sizes_text(agree_at)}"
+            return f"; they differ at {sizes_text(differ_at)}, and not at {sizes_text(agree_at)}"
     return ""
 
 
 def too_long_text(reason: Reason, untested: UntestedThreshold) -> str:
     op = op_text(reason.after or reason.before)
     return (
-        f"{op} may make them part where {dim_text(untested.size)} nears {untested.number}, "
+        f"{op} may make them differ where {dim_text(untested.size)} nears {untested.number}, "
         f"and a test at {sizes_text(untested.sizes)} is too much work"
     )

@@ -24,7 +24,7 @@ _LONE_STATE = {
     "unread": "nothing else reads {names}, which only {side} writes",
     "unset": "{side}'s state ({names}) is first set to {other}'s initial value",
 }
-_LATER = "so they part from the second call on"
+_LATER = "so they differ from the second call on"
 
 
 def _short(name: str) -> str:

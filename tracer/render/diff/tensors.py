@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tracer.compare.tensors.fates import Fate, Fates
+from tracer.compare.tensors.fates import WeightComparison, WeightOutcome
 from tracer.compare.tensors.links import WeightLink
 from tracer.render.diff.result import DiffResult
 from tracer.render.diff.storage import percent, storage_name
@@ -64,64 +64,72 @@ _REMARKS = {
 
 
 class TensorDiffResult(DiffResult):
-    def __init__(self, fates: Fates) -> None:
-        self._fates = fates
+    def __init__(self, compared: WeightComparison) -> None:
+        self._compared = compared
 
     @property
     def verdict(self) -> str:
-        return self._fates.verdict
+        return self._compared.verdict
 
     def to_json(self) -> Json:
         """The lists of a diff of graphs are there, and empty."""
         lists = "inputs outputs state sizes shrunk conditions matches differences undecided"
         empty: Json = {key: [] for key in lists.split()}
-        weights = [_fate_json(self._fates, fate) for fate in self._fates.fates]
+        weights = [_outcome_json(self._compared, outcome) for outcome in self._compared.outcomes]
         return {"schema": 1, "verdict": self.verdict, **empty, "weights": weights}
 
     def _lines(self, ink: Ink) -> Iterator[str]:
-        return tensor_diff_lines(self._fates, ink)
+        return tensor_diff_lines(self._compared, ink)
 
 
-def _kind(fates: Fates, fate: Fate) -> str:
-    if fate.kind != "alone":
-        return fate.kind
-    return "lost" if fate.weight.side == fates.source else "new"
+def _kind(compared: WeightComparison, outcome: WeightOutcome) -> str:
+    if outcome.kind != "alone":
+        return outcome.kind
+    return "lost" if outcome.weight.side == compared.source else "new"
 
 
-def _ways(fates: Fates, fate: Fate) -> list[str]:
-    ways = {way for link in fate.links for way in link.ways}
-    for link in fate.links:
-        if link.wide and len(link.wide[2]) < link.wide[1] and fate.kind != "cut":
-            ways.add("split" if link.wide[0] == fates.source else "packed")
+def _ways(compared: WeightComparison, outcome: WeightOutcome) -> list[str]:
+    ways = {way for link in outcome.links for way in link.ways}
+    for link in outcome.links:
+        if link.wide and len(link.wide[2]) < link.wide[1] and outcome.kind != "cut":
+            ways.add("split" if link.wide[0] == compared.source else "packed")
     return [way for way in _WAYS if way in ways]
 
 
-def _rounding(fate: Fate) -> tuple[str, float] | None:
+def _rounding(outcome: WeightOutcome) -> tuple[str, float] | None:
     """The storage that has moved its numbers, and their RMS error."""
-    found = [link.relation.closeness for link in fate.links if link.relation.closeness.is_rounded]
+    found = [
+        link.relation.closeness for link in outcome.links if link.relation.closeness.is_rounded
+    ]
     worst = max(found, key=lambda one: one.error, default=None)
     return (storage_name(*worst.coarsest), worst.error) if worst and worst.coarsest else None
 
 
-def tensor_diff_lines(fates: Fates, ink: Ink) -> Iterator[str]:
-    for word, trace in zip(("before", "after"), fates.traces):
+def tensor_diff_lines(compared: WeightComparison, ink: Ink) -> Iterator[str]:
+    for word, trace in zip(("before", "after"), compared.traces):
         yield f"{word:8}{heading(trace, ink)}"
         for notice in trace.model.notices:
             yield from [f"{'':8}{safe(notice.message)}"] * (notice.code == "missing-weights")
-    groups: defaultdict[tuple[str, bool, str, str], list[Fate]] = defaultdict(list)
-    for fate in fates.fates:
-        kind, storage = _kind(fates, fate), (_rounding(fate) or ("",))[0]
-        how = ", ".join([_WAYS[way] for way in _ways(fates, fate)])
-        key = (kind, True, "", "") if kind == "changed" else (kind, fate.is_fault, how, storage)
-        groups[key].append(fate)
+    groups: defaultdict[tuple[str, bool, str, str], list[WeightOutcome]] = defaultdict(list)
+    for outcome in compared.outcomes:
+        kind, storage = _kind(compared, outcome), (_rounding(outcome) or ("",))[0]
+        how = ", ".join([_WAYS[way] for way in _ways(compared, outcome)])
+        key = (kind, True, "", "") if kind == "changed" else (kind, outcome.is_fault, how, storage)
+        groups[key].append(outcome)
     yield ""
     for key in sorted(groups, key=lambda key: (_ORDER.index(key[0]), *key[1:])):
-        yield from _group_lines(fates, groups[key], *key, ink)
-    yield from ("", *ink.wrapped(_verdict_line(fates, ink)))
+        yield from _group_lines(compared, groups[key], *key, ink)
+    yield from ("", *ink.wrapped(_verdict_line(compared, ink)))
 
 
 def _group_lines(
-    fates: Fates, group: Sequence[Fate], kind: str, is_fault: bool, how: str, storage: str, ink: Ink
+    compared: WeightComparison,
+    group: Sequence[WeightOutcome],
+    kind: str,
+    is_fault: bool,
+    how: str,
+    storage: str,
+    ink: Ink,
 ) -> Iterator[str]:
     parts = [_REMARKS.get(kind, ""), how]
     if storage:
@@ -138,41 +146,41 @@ def _group_lines(
     role = "error" if is_fault else "fix" if kind == "survived" else "assumed"
     yield f"{ink(role, f'{kind:9}')}{len(group):>6,}  {text}".rstrip()
     if kind == "changed":
-        told = [*_change_lines(fates, group)]
+        lines = [*_change_lines(compared, group)]
         most, noun = 2 * _MOST_CHANGES, "change"
-        left = (len(told) - most) // 2
+        left = (len(lines) - most) // 2
     else:
-        names = like_named([fate.weight.name for fate in group])
-        told = [ink("faint", elided(name, _WIDEST_NAME)) for name, _ in names]
+        names = like_named([outcome.weight.name for outcome in group])
+        lines = [ink("faint", elided(name, _WIDEST_NAME)) for name, _ in names]
         most, noun = _MOST_NAMES if kind in ("survived", "idle") else _MOST_LOST, "tensor"
         left = sum([count for _, count in names[most:]])
     more = [ink("faint", f"and {plural(left, f'more {noun}')}")] * (left > 0)
-    yield from (f"{'':17}{line}" for line in (*told[:most], *more))
+    yield from (f"{'':17}{line}" for line in (*lines[:most], *more))
 
 
-def _change_lines(fates: Fates, group: Sequence[Fate]) -> Iterator[str]:
-    for link in dict.fromkeys(link for fate in group for link in fate.links):
+def _change_lines(compared: WeightComparison, group: Sequence[WeightOutcome]) -> Iterator[str]:
+    for link in dict.fromkeys(link for outcome in group for link in outcome.links):
         before, after = (
-            elided(safe(one.name), _WIDEST_NAME) for one in _turned(fates, link.weights)
+            elided(safe(one.name), _WIDEST_NAME) for one in _before_first(compared, link.weights)
         )
         yield before if before == after else f"{before}  ->  {after}"
-        yield f"  {_change_text(fates, link)}"
+        yield f"  {_change_text(compared, link)}"
 
 
-def _turned(fates: Fates, pair: Sequence[_Item]) -> Sequence[_Item]:
+def _before_first(compared: WeightComparison, pair: Sequence[_Item]) -> Sequence[_Item]:
     """From the source first, to BEFORE first."""
-    return pair[::-1] if fates.source else pair
+    return pair[::-1] if compared.source else pair
 
 
-def _change_text(fates: Fates, link: WeightLink) -> str:
+def _change_text(compared: WeightComparison, link: WeightLink) -> str:
     found, witness = link.relation, link.relation.witness
     if link.fault == "shape":
-        shapes = [shape_text(one.shape) for one in _turned(fates, link.weights)]
+        shapes = [shape_text(one.shape) for one in _before_first(compared, link.weights)]
         return "it is {} before and {} after".format(*shapes)
     if link.fault == "unrelated":
         return "it has the same name and shape, and other numbers"
     if link.fault == "scaled" and found.scale is not None:
-        factors = found.scale[found.wrong_rows] ** (-1 if fates.source else 1)
+        factors = found.scale[found.wrong_rows] ** (-1 if compared.source else 1)
         span = " to ".join(dict.fromkeys(f"{one:.4g}" for one in (factors.min(), factors.max())))
         if len(factors) == len(found.scale):
             return f"it is scaled by {span}"
@@ -187,11 +195,11 @@ def _change_text(fates: Fates, link: WeightLink) -> str:
             f"the factor of its {norm} is not in {plural(found.misfits, 'row')}: "
             f"row {witness.index[0]} needs {witness.before:.6g} and has {witness.after:.6g}"
         )
-    before, after = _turned(fates, (witness.before, witness.after))
+    before, after = _before_first(compared, (witness.before, witness.after))
     verb = "differs" if found.misfits == 1 else "differ"
     folded = ", with the batch norm folded" * ("batch-norm" in link.ways and not link.rows)
     folded += ", with the two biases added" * ("summed" in link.ways)
-    factor = found.witness_scale ** (-1 if fates.source and found.witness_scale else 1)
+    factor = found.witness_scale ** (-1 if compared.source and found.witness_scale else 1)
     scaled = f", in a row that is scaled by {factor:.4g}" * (abs(factor - 1) > _NOTABLE_FACTOR)
     return (
         f"{found.misfits:,} of {plural(link.count, 'number')} {verb}{folded}: "
@@ -199,14 +207,18 @@ def _change_text(fates: Fates, link: WeightLink) -> str:
     )
 
 
-def _verdict_line(fates: Fates, ink: Ink) -> str:
-    counts = Counter(_kind(fates, fate) for fate in fates.fates if not fate.weight.side)
+def _verdict_line(compared: WeightComparison, ink: Ink) -> str:
+    counts = Counter(
+        _kind(compared, outcome) for outcome in compared.outcomes if not outcome.weight.side
+    )
     total, survived = counts.total(), counts["survived"]
-    if fates.verdict == "different":
-        faults = Counter(_kind(fates, fate) for fate in fates.fates if fate.is_fault)
-        told = joined([f"{count:,} {kind}" for kind, count in faults.items()])
+    if compared.verdict == "different":
+        faults = Counter(
+            _kind(compared, outcome) for outcome in compared.outcomes if outcome.is_fault
+        )
+        lines = joined([f"{count:,} {kind}" for kind, count in faults.items()])
         kept = f"{survived:,} of {plural(total, 'tensor')} survived"
-        return f"{ink('error', 'different')}: {told}; {kept}"
+        return f"{ink('error', 'different')}: {lines}; {kept}"
     rest = [f"{counts[kind]:,} {kind}" for kind in _ORDER[1:] if counts[kind]]
     return (
         f"{ink('warning', 'undecided')}: {survived:,} of {plural(total, 'tensor')} survived"
@@ -215,20 +227,22 @@ def _verdict_line(fates: Fates, ink: Ink) -> str:
     )
 
 
-def _fate_json(fates: Fates, fate: Fate) -> Json:
+def _outcome_json(compared: WeightComparison, outcome: WeightOutcome) -> Json:
     names: list[list[str]] = [[], []]
-    names[fate.weight.side] = [fate.weight.name]
-    names[1 - fate.weight.side] = [*dict.fromkeys(link.weights[1].name for link in fate.links)]
-    before, after = _turned(fates, names)
-    storage, error = _rounding(fate) or (None, None)
-    is_changed = fate.kind == "changed"
+    names[outcome.weight.side] = [outcome.weight.name]
+    names[1 - outcome.weight.side] = [
+        *dict.fromkeys(link.weights[1].name for link in outcome.links)
+    ]
+    before, after = _before_first(compared, names)
+    storage, error = _rounding(outcome) or (None, None)
+    is_changed = outcome.kind == "changed"
     return {
-        "fate": _kind(fates, fate),
+        "fate": _kind(compared, outcome),
         "before": before,
         "after": after,
-        "ways": _ways(fates, fate),
+        "ways": _ways(compared, outcome),
         "storage": storage,
         "error": error,
-        "is_fault": fate.is_fault,
-        "message": _change_text(fates, fate.links[0]) if is_changed else None,
+        "is_fault": outcome.is_fault,
+        "message": _change_text(compared, outcome.links[0]) if is_changed else None,
     }

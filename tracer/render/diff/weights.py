@@ -59,9 +59,8 @@ def weight_shapes_text(found: WeightShapes) -> str:
 
 def slight_factor_condition(conditions: Sequence[SlightFactor]) -> str:
     most = max(abs(one.factor - 1) for one in conditions)
-    return (
-        f"it is no matter that a batch norm's factor, or its epsilon, moves a channel by {most:.2%}"
-    )
+    moved = f"a batch norm's factor, or its epsilon, moves a channel by {most:.2%}"
+    return f"it does not matter that {moved}"
 
 
 def scale_shift_text(reason: Reason, line: ScaleShift) -> str:

@@ -57,7 +57,7 @@ class StoredWeight:
 
     @property
     def is_real(self) -> bool:
-        """As against a counter, a mask or a table of positions."""
+        """False for integers, such as a counter, a mask or a table of positions."""
         return self.ref.fact.dtype in FLOATS or self.glimpse.storage is not None
 
     @cached_property
@@ -86,13 +86,13 @@ class StoredWeight:
         return self.ref.constant.blocks if self.ref.constant else None
 
     def whole(self) -> Known:
-        """Flat. Only for a weight that can be read."""
+        """All its numbers, flat. Only for a weight that can be read."""
         if blocks := self._blocks:
             return _of_blocks(blocks, 0, self.size)
         return self.constants[self.ref].moved(np.ravel)
 
     def slabs(self, axis: int) -> SlabReader | None:
-        """Along one of the long axes, if that is possible without decoding all."""
+        """A reader of slices along one long axis, if they can be decoded one at a time."""
         if not (blocks := self._blocks):
             own = [place for place, size in enumerate(self.shape) if size != 1][axis]
             return slabs_of(self.constants, self.ref, own)
@@ -103,8 +103,10 @@ class StoredWeight:
 
     @cached_property
     def views(self) -> list[WeightView]:
-        """With each axis that a framework gives to the output channels as the rows. The first is
-        the order of the file. A vector has none."""
+        """The ways to read it as a matrix, with the output channels of each framework as rows.
+
+        The first is the order of the file. A vector has none.
+        """
         axes = tuple(range(len(self.long)))
         if len(axes) < 2:
             return []
@@ -200,7 +202,7 @@ class WeightView(Matrix):
         return self._directions(self.sample(np.arange(self.rows), columns))
 
     def _directions(self, rows: Array) -> Array:
-        """Without their means, which a zero point moves. Level rows are all alike."""
+        """Rows as unit vectors, without their means, which a zero point moves."""
         rows = np.nan_to_num(rows.real.astype(np.float64), posinf=0, neginf=0)
         rows = rows - rows.mean(1, keepdims=True)
         return unit(np.where(rows.any(1, keepdims=True), rows, 1)).astype(np.float32)
@@ -208,12 +210,14 @@ class WeightView(Matrix):
 
 @cache
 def some_rows(count: int, most: int) -> Array:
-    """At random, since even steps would meet only the first row of each head."""
+    """A random sample of rows. Even steps could meet only the first row of each head."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 def _of_blocks(blocks: Blocks, start: int, stop: int) -> Known:
-    """The step is worked out from the values: a block's codes reach to its largest number."""
+    """Decodes some GGUF blocks. The step is estimated, since a block's codes reach its largest
+    number.
+    """
     if (array := blocks.decode(start, stop)) is None:
         return Known(None)
     peaks = abs(array.reshape(-1, blocks.length)).max(1)
@@ -222,21 +226,21 @@ def _of_blocks(blocks: Blocks, start: int, stop: int) -> Known:
 
 
 @dataclass(slots=True, eq=False)
-class Stock:
+class WeightList:
     trace: Trace
     weights: list[StoredWeight]
     is_partial: bool  # it may hold more weights, in missing files or within a delegate
 
 
-def stock_of(trace: Trace, side: int) -> Stock:
-    """Of a model, the constants that its outputs need."""
+def stored_weights(trace: Trace, side: int) -> WeightList:
+    """The tensors of a file, or the constants that a model's outputs need."""
     model = trace.model
     if not model.has_graph:
         constants = ConstantEvaluator()
         refs = [ref for visit in trace.main.visits for ref in visit.inputs if ref]
         weights = [StoredWeight(title(ref.native), ref, constants, side) for ref in refs]
         _mark_packed(weights)
-        return Stock(trace, weights, bool(model.missing_files) or _has_unread(weights))
+        return WeightList(trace, weights, bool(model.missing_files) or _has_unread(weights))
     flow = DataFlow(trace)
     read = [*[ref for op in flow.ops for ref in op.operands], *flow.outputs]
     applied = [ref for ref in read if ref not in flow.data]
@@ -248,7 +252,7 @@ def stock_of(trace: Trace, side: int) -> Stock:
             )
     is_partial = flow.lacks_bytes or bool(flow.errors) or any(map(is_opaque, trace.visits()))
     weights = list(found.values())
-    return Stock(trace, weights, is_partial or _has_unread(weights))
+    return WeightList(trace, weights, is_partial or _has_unread(weights))
 
 
 def _mark_packed(weights: list[StoredWeight]) -> None:

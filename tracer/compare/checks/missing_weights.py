@@ -1,4 +1,4 @@
-"""Takes back the faults that missing bytes, or a guess at them, could be the cause of."""
+"""Turns a fault into a doubt if missing weights, or a guess at them, could be its cause."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ _OF_PORTS = frozenset(
     {"input-shape", "output-added", "output-removed"}
     | {"state-lone", "state-output", "state-reset", "state-write"}
 )
-_OF_STATE = frozenset({"state-lone", "state-output"})
-# Faults that show with any weights. Those of the second line show only at the right sizes.
+
+# Faults that show with any weights. Those of sizes count only if no constant was guessed.
 _OF_VALUES = frozenset({"activation", "epsilon"})
 _OF_SIZES = frozenset({"padding", "resize", "window", "shape-error", "pinned-dim", "size-limit"})
 
 
-def excuse_absent(ledger: Ledger) -> None:
+def withdraw_unproven_faults(ledger: Ledger) -> None:
     flows = ledger.flows
     if not any(flow.lacks_bytes for flow in flows) or not ledger.faults:
         return
@@ -32,32 +32,32 @@ def excuse_absent(ledger: Ledger) -> None:
     # Weights that are missing anywhere may make up for a scale or for another order of elements.
     is_local = not is_guessed and not any(map(_lacks_numbers, flows))
 
-    def stands(kind: str, piece: LedgerEntry) -> bool:
-        steps = piece.before, piece.after
-        if kind in _OF_PORTS | _OF_STATE or kind in structural:
+    def stands(kind: str, entry: LedgerEntry) -> bool:
+        steps = entry.before, entry.after
+        if kind in _OF_PORTS or kind in structural:
             return kind in _OF_PORTS or not any(map(_lacks_settings, flows, steps))
         if any(map(has_absent, flows, steps)):
             return False
-        if kind == "head-cut" and not is_local:  # after's weights may hold a linear head
-            ops = [op for op in piece.before if not (op.is_move or is_affine(flows[0], op))]
+        if kind == "head-cut" and not is_local:  # AFTER's weights may hold a linear head
+            ops = [op for op in entry.before if not (op.is_move or is_affine(flows[0], op))]
             return bool(ops) and not any(isinstance(op.meaning, PRODUCTS) for op in ops)
         return is_local or kind == "weights" or (kind == "axis" and not is_guessed)
 
-    for piece in ledger.pieces:
-        kept = [fault for fault in piece.faults if stands(fault.kind, piece)]
-        if len(kept) < len(piece.faults):
-            piece.doubts.append(Reason("absent", "differs"))
-            piece.faults[:] = kept
+    for entry in ledger.entries:
+        kept = [fault for fault in entry.faults if stands(fault.kind, entry)]
+        if len(kept) < len(entry.faults):
+            entry.doubts.append(Reason("absent", "differs"))
+            entry.faults[:] = kept
 
 
 def _lacks_numbers(flow: DataFlow) -> bool:
-    """As against constants of a type that has no elements to read, such as an empty list."""
+    """Whether a constant with numbers is missing. One such as an empty list has none."""
     read = (ref.constant for step in flow.trace.graph.steps for ref in step.operands)
     return any(one and isinstance(one.payload, Absent) and bit_width(one.dtype) for one in read)
 
 
 def _lacks_settings(flow: DataFlow, ops: Sequence[Step]) -> bool:
-    """Whether more is missing than layers' weights, scales and biases: a clamp's ends, say."""
+    """Whether more is missing than weights, scales and biases, such as a clamp's limits."""
 
     def has_only_weights(op: Step) -> bool:
         sizes = [ref.fact.size for ref in op.operands if ref not in flow.data]

@@ -1,4 +1,6 @@
-"""Widens a fault to after's earlier ops that passed their check, and may yet be its cause."""
+"""Adds to a fault's region the earlier ops of AFTER that passed their check and may still be the
+cause.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +23,15 @@ _MOST_TENSORS = 8  # that are looked at, going back from a cone
 _MOST_PASSED = 6  # ops between a wrong move and the op at which it shows
 
 
-def widen(matcher: Matcher, piece: LedgerEntry, reason: Reason, cones: tuple[Cone, Cone]) -> None:
-    judge, ledger, cone = matcher.judge, matcher.ledger, cones[1]
-    flow = judge.after.flow
-    refs = [*_fused_into(judge, reason, cones), *_turned(matcher, cone)]
+def widen(matcher: Matcher, entry: LedgerEntry, reason: Reason, cones: tuple[Cone, Cone]) -> None:
+    tester, ledger, cone = matcher.judge, matcher.ledger, cones[1]
+    flow = tester.after.flow
+    refs = [*_fused_into(tester, reason, cones), *_matched_transposed(matcher, cone)]
     if reason.kind in ("values", "wiring", "bias", "constant") and len(cone.leaves) <= 3:
-        # Two layers that exchanged their weights are paired crosswise, and part only here.
-        refs += [leaf for leaf in cone.leaves if leaf in judge.after.sources]
+        # Two layers that exchanged their weights are paired crosswise, and differ only here.
+        refs += [leaf for leaf in cone.leaves if leaf in tester.after.sources]
     if reason.kind in ("removed", "slice", "wiring"):
-        refs += doubles(judge, cone)
+        refs += duplicates(tester, cone)
     ops = [flow.maker[ref] for ref in refs if ref in flow.maker]
     if reason.kind in ("layout", "flatten-order", "axis"):
         ops += [op for leaf in cone.leaves for op in _earlier_moves(flow, leaf)]
@@ -38,16 +40,16 @@ def widen(matcher: Matcher, piece: LedgerEntry, reason: Reason, cones: tuple[Con
         matches = filter(None, map(matcher.matches.get, cone.leaves))
         bent = [one.after for one in matches if one.before.fact.shape != one.after.fact.shape]
         ops += [op for leaf in bent for op in _earlier_moves(flow, leaf)]
-    ops += [op for op in cone.ops if op.site is reason.after or not piece.after]
+    ops += [op for op in cone.ops if op.site is reason.after or not entry.after]
     for op in ops:
         # All layers read one mask, which belongs with the first of them.
-        if not (_attends(piece) and _attends(ledger.owner.get(op))):
-            ledger.join(piece, ledger.owner.get(op))
+        if not (_attends(entry) and _attends(ledger.owner.get(op))):
+            ledger.join(entry, ledger.owner.get(op))
 
 
-def _attends(piece: LedgerEntry | None) -> bool:
+def _attends(entry: LedgerEntry | None) -> bool:
     return (
-        any(isinstance(op.meaning, Attention | Softmax) for op in piece.after) if piece else False
+        any(isinstance(op.meaning, Attention | Softmax) for op in entry.after) if entry else False
     )
 
 
@@ -55,9 +57,9 @@ def is_affine_cone(flow: DataFlow, cone: Cone) -> bool:
     return all(op.is_move or is_affine(flow, op) for op in cone.ops)
 
 
-def doubles(judge: EqualityTester, cone: Cone) -> Iterator[Ref]:
-    """The leaves that equal another of after's tensors. A wrong index or axis can make a copy."""
-    links, side, pending = judge.links, judge.after, list(cone.leaves)
+def duplicates(tester: EqualityTester, cone: Cone) -> Iterator[Ref]:
+    """The leaves that equal another tensor of AFTER. A wrong index or axis can make such a copy."""
+    links, side, pending = tester.links, tester.after, list(cone.leaves)
     counts = Counter([link.before for link in links.values()])
     for ref in pending:
         if ref in links and counts[links[ref].before] > 1 and len(pending) < _MOST_TENSORS:
@@ -66,19 +68,19 @@ def doubles(judge: EqualityTester, cone: Cone) -> Iterator[Ref]:
                 pending += side.leaves_behind(ref)
 
 
-def _fused_into(judge: EqualityTester, reason: Reason, cones: tuple[Cone, Cone]) -> list[Ref]:
-    """What after lacks, like a factor or a shift, would have been fused into the op before it."""
+def _fused_into(tester: EqualityTester, reason: Reason, cones: tuple[Cone, Cone]) -> list[Ref]:
+    """The tensors into whose ops a factor or a shift that AFTER lacks would have been fused."""
     ours, theirs = (sum(not op.is_move for op in cone.ops) for cone in cones)
     is_lacking = theirs < ours and reason.kind not in ("padding", "window")
-    is_line = all(map(is_affine_cone, (judge.before.flow, judge.after.flow), cones))
+    is_line = all(map(is_affine_cone, (tester.before.flow, tester.after.flow), cones))
     if not is_lacking and not (is_line and theirs):
         return []
     leaves = cones[1].leaves
-    return [leaf for leaf in leaves if len(leaves) == 1 or leaf in judge.after.sources]
+    return [leaf for leaf in leaves if len(leaves) == 1 or leaf in tester.after.sources]
 
 
-def _turned(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
-    """A tensor that matched only when transposed, in the same shape, may be wrong already."""
+def _matched_transposed(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
+    """The tensors that have the same shape as their match, and matched only when transposed."""
     side, pending = matcher.judge.after, list(cone.leaves)
     for ref in pending:
         match = matcher.matches.get(ref)
@@ -91,7 +93,7 @@ def _turned(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
 
 
 def _earlier_moves(flow: DataFlow, ref: Ref) -> list[Step]:
-    """A wrong move shows only where order matters, which may be several ops later."""
+    """The reshapes and transposes ahead of a tensor. A wrong one shows only where order matters."""
     passed: list[Step] = []
     while len(passed) < _MOST_PASSED and (op := flow.maker.get(ref)) and _ignores_order(flow, op):
         passed.append(op)

@@ -1,4 +1,7 @@
-"""Names the faults that show only on rare values: a number, a comparison, a rounding or a guard."""
+"""Names the faults that show only on rare values: a number, a comparison, a rounding or a guard.
+
+A guard is an op that catches NaN or Inf.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ _ROUNDINGS = {
 def changed_rule(
     flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
-    """For two cones that agree on ordinary values, or that differ in one such op."""
+    """Finds one such op that differs between the two sides."""
     return (
         _changed_guard(ours, theirs)
         or _changed_comparison(flows, ours, theirs)
@@ -117,7 +120,7 @@ def _changed_ties(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None
 def _changed_clamp(
     flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
-    """Clamps are all that differs, and one has a number of its own, as a Relu or Relu6 has not."""
+    """Only the clamps differ, and one is no plain Relu or Relu6."""
     clamps = [
         {op: limits for op in ops if (limits := clamp_limits(flow, op))}
         for flow, ops in zip(flows, (ours, theirs))

@@ -1,8 +1,9 @@
-"""A second opinion on a difference: both small models, run whole on the same inputs.
+"""Checks whether faults cancel each other, by running both models whole with NumPy.
 
-A converter may undo in one layer what it did in another, further apart than a walk looks. These
-inputs are ordinary ones, so they can make a fault undecided and never "same", and have no say on a
-fault that shows only on rare values.
+The walk compares one layer at a time. So it reports two faults where a converter rotated one
+layer's results and undid that in the next layer's weights. Only a whole run shows that the outputs
+agree. It uses a few ordinary inputs and small models only, so it can make such faults undecided and
+never "same".
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tracer.compare.faults.influence import macs_of
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.side import Side
-from tracer.compare.record import PortPair
+from tracer.compare.record import PortPair, Reason
+from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import held_dtype
 from tracer.compare.thresholds import TOLERANCE
@@ -21,13 +24,31 @@ from tracer.meanings.control import LoopEnd
 from tracer.meanings.meaning import Array
 
 _MOST_MACS = 1 << 29
-_SCALES = (1, 1, 50, 0.02)
+_SCALES = (1, 1, 50, 0.02)  # the first run only shows how much the outputs vary
+_UNSPECIFIC = frozenset({"values", "op", "added", "removed", "weight-shape"})
+# The kinds of fault that a later fault can make up for.
+_UNDOABLE = (
+    _UNSPECIFIC
+    | {"weights", "weight-order", "scale", "bias", "constant", "layout", "flatten-order"}
+    | {"wiring", "operands", "window", "padding", "axis", "slice"}
+)
 
 
-def agree_end_to_end(
+def check_cancelling(
+    ledger: Ledger, inputs: Sequence[PortPair], outputs: Sequence[PortPair]
+) -> None:
+    faults = ledger.faults
+    # A lone fault that has no specific name may be several, which span more than one layer.
+    kinds = _UNDOABLE if len(faults) > 1 else _UNSPECIFIC
+    may_cancel = faults and all(one.kind in kinds and not one.rare for one in faults)
+    if may_cancel and _outputs_agree(*ledger.flows, inputs, outputs):
+        ledger.make_undecided(Reason("no-effect"))
+
+
+def _outputs_agree(
     before: DataFlow, after: DataFlow, inputs: Sequence[PortPair], outputs: Sequence[PortPair]
 ) -> bool:
-    """False also if that cannot be told, or if the outputs hardly depend on the inputs."""
+    """False also if that cannot be worked out, or if the outputs hardly vary."""
     if not all(port.arrangement for port in (*inputs, *outputs)) or not all(
         map(_is_small, (before, after))
     ):
@@ -50,12 +71,11 @@ def agree_end_to_end(
 def _is_small(flow: DataFlow) -> bool:
     if any(type(op.meaning) is LoopEnd for op in flow.ops):  # only a whole loop has values
         return False
-    facts = [[ref.fact for ref in (*op.results[:1], *op.operands)] for op in flow.ops]
-    if any(fact.size is None for some in facts for fact in some) or flow.broken:
+    refs = [ref for op in flow.ops for ref in (*op.results[:1], *op.operands)]
+    if any(ref.fact.size is None for ref in refs) or flow.broken:
         return False
-    costs = [op.meaning.macs(*some) for op, some in zip(flow.ops, facts) if op.results]
-    work = sum(cost for cost in costs if isinstance(cost, int))
-    return work + 16 * sum(some[0].size or 0 for some in facts if some) <= _MOST_MACS
+    elements = sum(ref.fact.size or 0 for op in flow.ops for ref in op.results[:1])
+    return sum(map(macs_of, flow.ops)) + 16 * elements <= _MOST_MACS
 
 
 def _outputs(

@@ -1,4 +1,7 @@
-"""A quantise op, which does not round on probes, against arithmetic that really does."""
+"""Recognises a quantise op in one model against explicit rounding arithmetic in the other.
+
+On probes the op does not round and the arithmetic does, so their difference proves no fault.
+"""
 
 from __future__ import annotations
 
