@@ -82,7 +82,7 @@ def test_a_number_that_no_probe_reaches_must_be_in_both(tmp_path, text, limit):
     assert agree(*paths, np.full_like(X, 55e3)) == (limit == 5e4)
     found = tracer.diff(*paths)
     assert found.verdict == ("same" if limit == 5e4 else "undecided")
-    assert limit == 5e4 or "turns at 50000" in str(found)
+    assert limit == 5e4 or "has a threshold at 50000" in str(found)
 
 
 def up_to_lengths(folder, name, is_past):
