@@ -1,8 +1,8 @@
 """Reads Keras models: .h5 files, .keras archives, TFJS layers-models, and `model.to_json()`.
 
-A node is one call of a layer. Its attributes are the layer's config, and four more:
-`args` and `kwargs` (the call, with {"input": i} for the node's i-th input), `weights` (an input's
-index by the weight's name within the layer) and `build_config`.
+A node is one call of a layer. Its attributes are the layer's config without its name, and four
+more: `args` and `kwargs` (the call, with {"input": i} for the node's i-th input), `weights` (an
+input's index by the weight's name within the layer) and `build_config`.
 """
 
 from __future__ import annotations

@@ -76,12 +76,12 @@ def _is_tensor(item: Any) -> bool:
 
 
 def _is_index(item: Any) -> bool:
-    return type(item) in (int, float) and item >= 0 and item % 1 == 0
+    return (type(item) is int or (type(item) is float and item % 1 == 0)) and item >= 0
 
 
 def _keywords(entry: Any) -> Any:
     while not _is_tensor(entry):
-        if not entry or not isinstance(entry, list | dict):
+        if not entry or not isinstance(entry, (list, dict)):
             return {}
         entry = entry[0] if isinstance(entry, list) else next(iter(entry.values()))
     return (entry[3] or {}) if len(entry) == 4 else {}

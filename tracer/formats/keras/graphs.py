@@ -45,11 +45,12 @@ class KerasGraphReader:
             for node, call in zip(nodes[layer], made):
                 node.inputs = [*wiring.operands(node, call), *weights]
                 _declare_from_build(layer, node, wiring)
+        listed = [node for made in nodes.values() for node in made]
         return Graph(
             model.name,
             [wiring.value(use) for use in inputs],
             [wiring.output(use) for use in outputs],
-            running_order([node for made in nodes.values() for node in made]),
+            listed if _is_in_order(listed) else running_order(listed),
             constants + wiring.literals,
         )
 
@@ -69,7 +70,9 @@ class KerasGraphReader:
             count = result_count(layer, call.kwargs)
         self._results.add(count)
         stem = f"{layer.name}@{index}" if index else layer.name
-        outputs = [Value(f"{stem}:{place}") for place in range(max(count, 1))]
+        outputs = [Value(f"{stem}:0")]
+        if count > 1:
+            outputs += [Value(f"{stem}:{place}") for place in range(1, count)]
         if layer.class_name == "InputLayer":
             outputs[0].name, outputs[0].declared = layer.name, _input_type(layer)
         if layer.class_name == "Lambda":
@@ -105,6 +108,17 @@ class KerasGraphReader:
                 name += "'"
             self.functions[name], self._function_names[model] = graph, name
         return self._function_names[model]
+
+
+def _is_in_order(nodes: list[Node]) -> bool:
+    """Keras lists layers in running order, unless one is called twice. Sorting is slow."""
+    made: set[Value | None] = set()
+    for node in nodes:
+        for value in node.inputs:
+            if value and value not in made and not value.constant:
+                return False
+        made.update(node.outputs)
+    return True
 
 
 def _classes_beside_masks(root: KerasLayer) -> list[str]:

@@ -43,7 +43,7 @@ class KerasLayer:
     @property
     def is_op(self) -> bool:
         """Whether it is a function of keras.ops, which has an Add and a Reshape of its own."""
-        return "ops" in self.module.split(".")[:3]
+        return "ops" in self.module and "ops" in self.module.split(".")[:3]
 
     @property
     def is_custom(self) -> bool:

@@ -19,6 +19,8 @@ def weights_by_layer(root: KerasLayer, weights: Mapping[str, Value]) -> WeightsB
     Keras 3 puts the names of enclosing Sequential models ahead of the layer's, and Keras 2 does
     not. A weight whose name fits two layers goes to neither.
     """
+    if not weights:
+        return {root: {}}
     owners: defaultdict[str, list[KerasLayer]] = defaultdict(list)
     for path, layer in leaf_layers(root):
         for start in range(len(path)):
