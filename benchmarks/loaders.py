@@ -72,7 +72,7 @@ LOADERS = [
         {
             "StableHLO, a chain": "chains.mlir",
             "StableHLO, from JAX": "exported_models.stablehlo",
-            "StableHLO, from JAX, dynamic, weights as arguments": "exported_models.dynamic_stablehlo",
+            "StableHLO, from JAX, weights as arguments": "exported_models.dynamic_stablehlo",
         },
     ),
     Loader(
