@@ -1,4 +1,4 @@
-# `make demo` and `make test` need only Python 3.11 or later and make.
+# `make demo`, `make quick` and `make test` need only Python 3.11 or later and make.
 # To use an environment that is already set up: make test VENV=path/to/venv INSTALL=no
 PYTHON ?= python3
 VENV ?= .venv
@@ -10,16 +10,24 @@ BIN := $(VENV)/bin
 
 ifeq ($(INSTALL),yes)
 PLAIN := $(VENV)/.installed
+WITH_PYTEST := $(VENV)/.installed-with-pytest
 WITH_TESTS := $(VENV)/.installed-with-tests
 endif
 
-.PHONY: demo test test-targets test-executorch tables lint fuzz bench samples clean
+.PHONY: demo quick test test-targets test-executorch tables lint fuzz bench samples clean
 
 demo: $(PLAIN)
 	$(BIN)/trace samples/unet.pb
 	@echo
 	@echo "The next model is broken on purpose, so its exit status is 1."
 	$(BIN)/trace samples/broken_head.onnx; test $$? -eq 1
+
+# The checks that need no framework. It takes under a minute.
+quick: $(WITH_PYTEST)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest -n $(JOBS) @tests/quick.txt
 
 test: lint
 	$(BIN)/python -m pytest -n $(JOBS)
@@ -84,6 +92,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
 	@touch $@
 
+$(VENV)/.installed-with-pytest: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[quick]'
+	@touch $@ $(VENV)/.installed
+
 $(VENV)/.installed-with-tests: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[test]'
-	@touch $@ $(VENV)/.installed
+	@touch $@ $(VENV)/.installed $(VENV)/.installed-with-pytest

@@ -1,11 +1,14 @@
 """Keeps the frameworks that serve as oracles quiet and offline, and the tests repeatable."""
 
+import json
 import os
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tracer.cli.main import main
 
 # Importing openvino sends a usage event. Without this module it falls back to a stub.
 sys.modules["openvino_telemetry"] = None
@@ -42,11 +45,24 @@ def samples():
     return Path(__file__).parent.parent / "samples"
 
 
+class Command:
+    """Runs the command line in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def __call__(self, *words):
+        self.status = main([str(word) for word in words])
+        self.out, self.err = self.capsys.readouterr()
+        return self
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json").out)
+
+
 @pytest.fixture
 def trace(capsys):
     """The command line: `trace("why", path, "y").out`."""
-    from tests.models import Command
-
     return Command(capsys)
 
 

@@ -1,6 +1,5 @@
 """Small ONNX models from their text form, and ways to run the product on them."""
 
-import json
 import re
 
 import numpy as np
@@ -8,7 +7,6 @@ import onnx
 import onnxruntime
 
 import tracer
-from tracer.cli.main import main
 from tracer.dims.parsing import parse
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "acme" : 1]>\n'
@@ -62,18 +60,3 @@ def real_shapes(path, **inputs):
     except (state.Fail, state.InvalidArgument, state.RuntimeException):
         return None
     return [list(result.shape) for result in results]
-
-
-class Command:
-    """Runs the command line in this process."""
-
-    def __init__(self, capsys):
-        self.capsys = capsys
-
-    def __call__(self, *words):
-        self.status = main([str(word) for word in words])
-        self.out, self.err = self.capsys.readouterr()
-        return self
-
-    def json(self, *words):
-        return json.loads(self(*words, "--json").out)

@@ -26,7 +26,7 @@ FUNCTIONS = {
 }
 TYPES = {
     "Result": "producer versions metadata "
-    "format inputs outputs ops walk op tensor findings errors check to_json",
+    "format inputs outputs ops walk op tensor findings errors check summary to_json",
     "TargetResult": "verdict ops to_json",
     "DiffResult": "verdict to_json",
     "Op": "module module_class source source_names "
@@ -116,6 +116,8 @@ def test_the_flags_of_a_command(command, capsys):
     ],
 )
 def test_documents_follow_the_published_schema(trace, samples, monkeypatch, words, status):
+    if words.startswith("verify"):
+        pytest.importorskip("onnxruntime")
     monkeypatch.chdir(samples)
     command = words.split()[0] if words.split()[0] in COMMANDS else "trace"
     jsonschema.validate(trace.json(*words.split()), SCHEMA | {"$ref": f"#/$defs/{command}"})
