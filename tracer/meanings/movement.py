@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from tracer import dims
-from tracer.dims import Dim
+from tracer.dims import Dim, add_up
 from tracer.dims.division import halves_merged
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
@@ -35,12 +35,11 @@ class Concat(Meaning):
         shape, *others = [list(scope.shape(part, rank)) for part in parts]
         for index, other in enumerate(others, 1):
             for axis, size in enumerate(other):
-                if axis == joint:
-                    shape[axis] += size
-                elif size != shape[axis]:
+                if axis != joint and size != shape[axis]:
                     shape[axis] = scope.equal(
                         shape[axis], size, "concat-size", axis=axis, operand=index
                     )
+        shape[joint] = add_up([sizes[joint] for sizes in (shape, *others)])
         result = Fact(next((part.dtype for part in parts if part.dtype), None), tuple(shape))
         if rank == 1 and result.is_small and any(part.contents for part in parts):
             pieces = (part.contents or (None,) * (part.size or 0) for part in parts)
