@@ -7,6 +7,7 @@ around. A reshape or a reduction that treats one layout as the other gets a warn
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TypeAlias
 
 from tracer.dims import Dim, product
@@ -41,15 +42,24 @@ def layouts(trace: Trace) -> dict[Ref, Roles]:
     roles: dict[Ref, Roles] = {}
     if _WINDOWED.isdisjoint(trace.kinds()):
         return roles
+    unknown: list[tuple[Step, Ref]] = []  # operands that only a later step can tell about
     for step in steps:
-        if found := _forward(step, roles):
-            for ref in step.results:
-                if len(ref.fact.shape or ()) == len(found):
-                    roles[ref] = found
-    for step in reversed(steps):
-        for ref in step.operands[:1] if type(step.meaning) in _WINDOWED else step.operands:
-            if ref not in roles and ref.origin and (found := _backward(step, ref, roles)):
+        found, kind = None, type(step.meaning)
+        rank = len(step.results[0].fact.shape or ()) if step.results else 0
+        for ref in step.operands:
+            if (known := roles.get(ref)) is None:
+                if ref.origin:
+                    unknown.append((step, ref))
+            elif found is None and len(known) == rank:
+                found = known  # which is the answer for most steps
+        if kind in _WINDOWED or kind not in _KEEP_AXES:
+            found = _forward(step, roles) or (found if kind in _KEEP_AXES else None)
+        for ref in step.results if found else ():
+            if found and len(ref.fact.shape or ()) == len(found):
                 roles[ref] = found
+    for step, ref in reversed(unknown):
+        if ref not in roles and (found := _backward(step, ref, roles)):
+            roles[ref] = found
     return roles
 
 
@@ -67,6 +77,7 @@ def _stated_layout(step: Step) -> Roles | None:
     return _lettered(layout)
 
 
+@cache
 def _lettered(layout: str) -> Roles:
     """A layout with D, H and W in the place of the digits that number its spatial axes."""
     digits = sorted(filter(str.isdigit, layout))
@@ -75,15 +86,12 @@ def _lettered(layout: str) -> Roles:
 
 
 def _forward(step: Step, roles: dict[Ref, Roles]) -> Roles | None:
-    """The roles of a step's results, from its own layout or from its operands."""
+    """The roles of a step's results, from its own layout or from how it moves its data's axes."""
     meaning = step.meaning
     if type(meaning) in _WINDOWED and (own := _stated_layout(step)):
         return _lettered(meaning.result) if isinstance(meaning, Conv) and meaning.result else own
     if not roles or not step.results or (shape := step.results[0].fact.shape) is None:
         return None
-    if type(meaning) in _KEEP_AXES:
-        known = (roles.get(ref) for ref in step.operands)
-        return next((one for one in known if one and len(one) == len(shape)), None)
     source = roles.get(step.operands[0]) if step.operands else None
     if source is None:
         return None
@@ -100,6 +108,8 @@ def _forward(step: Step, roles: dict[Ref, Roles]) -> Roles | None:
 def _backward(step: Step, operand: Ref, roles: dict[Ref, Roles]) -> Roles | None:
     """The roles of an operand, from the step's own layout or from its result."""
     meaning, rank = step.meaning, len(operand.fact.shape or ())
+    if type(meaning) in _WINDOWED and operand is not step.operands[0]:
+        return None
     found = _stated_layout(step) or (roles.get(step.results[0]) if step.results else None)
     if found is None or len(found) != rank:
         return None
@@ -145,9 +155,10 @@ def mixed_axes(trace: Trace, roles: dict[Ref, Roles]) -> Iterator[Finding]:
     """A warning for each reshape or reduction that runs, but treats one layout as the other."""
     if not roles:
         return
-    for step in trace.steps():
+    kinds = {kind for kind in trace.kinds() if issubclass(kind, Regrouping | Reduce)}
+    for step in trace.steps() if kinds else ():
         meaning = step.meaning
-        if not isinstance(meaning, Regrouping | Reduce) or not step.results:
+        if type(meaning) not in kinds or not step.results:
             continue
         source = roles.get(step.operands[0], ())
         before, after = step.operands[0].fact.shape, step.results[0].fact.shape
