@@ -163,13 +163,14 @@ def _bias_factors(node: Node, index: int, count: int | None) -> list[float]:
     """
     scales: list[Sequence[float]] = []
     for value in node.inputs[index - 2 : index + 1]:
-        if value and value.quantization and len(value.quantization.scale) in (1, count):
-            scales.append(value.quantization.scale)
-    if len(scales) != 3:
+        if value and value.quantization and len(scale := value.quantization.scale) in (1, count):
+            scales.append(scale)
+    if len(scales) != 3 or len(scales[0]) != 1:
         return []
-    longest = max(map(len, scales))
-    columns = zip(*[one if len(one) == longest else [*one] * longest for one in scales])
-    factors = [left * right / own if own else 1.0 for left, right, own in columns]
+    (data,), weights, own = scales
+    if len(weights) != len(own):  # one of them has one scale for all channels
+        weights, own = [*weights] * len(own), [*own] * len(weights)
+    factors = [data * left / right if right else 1.0 for left, right in zip(weights, own)]
     is_off = max(factors) > 1 + _MOST_BIAS_ERROR or min(factors) < 1 - _MOST_BIAS_ERROR
     return factors if is_off else []
 
