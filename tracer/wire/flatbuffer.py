@@ -66,6 +66,12 @@ class FlatBuffer:
             error.needed = start + size if start >= 0 else 0
             raise error
 
+    def check_scalar(self, start: int, size: int) -> None:
+        """A number must lie within the file, and should start at a multiple of its size."""
+        self.check(start, size)
+        if start % size:
+            self.flaw = start
+
     def charge(self, count: int) -> None:
         """Counts elements that are about to be copied out."""
         self._allowance -= count
@@ -75,8 +81,7 @@ class FlatBuffer:
     def layout(self, table: int) -> tuple[int, ...]:
         """Each slot's offset within a table, 0 where the field is left out."""
         if table % 4 or table + 4 > len(self.data):
-            self.check(table, 4)
-            self.flaw = table
+            self.check_scalar(table, 4)
         start = table - _BACK_OFFSET(self.data, table)[0]
         layout = self._layouts.get(start)
         if layout is None:
@@ -113,17 +118,13 @@ class FlatTable:
             return default
         form, start = SCALARS[code], self.start + layout[slot]
         buffer = self.buffer
-        if start % form.size:
-            buffer.flaw = start
-        try:
-            return form.unpack_from(buffer.data, start)[0]
-        except struct.error:
-            buffer.check(start, form.size)
-            raise
+        if start % form.size or start + form.size > len(buffer.data):
+            buffer.check_scalar(start, form.size)
+        return form.unpack_from(buffer.data, start)[0]
 
     def table(self, slot: int) -> FlatTable | None:
-        offset = self.scalar(slot, "I")
-        return FlatTable(self.buffer, self.start + self._layout[slot] + offset) if offset else None
+        start = self.target(slot)
+        return FlatTable(self.buffer, start) if start else None
 
     def tables(self, slot: int) -> list[FlatTable]:
         return [FlatTable(self.buffer, start) for start in self.targets(slot)]
@@ -145,8 +146,13 @@ class FlatTable:
 
     def target(self, slot: int) -> int:
         """Where the table or the vector in a slot starts; 0 if it is left out."""
-        offset: int = self.scalar(slot, "I")
-        return offset and self.start + self._layout[slot] + offset
+        offset: int | None = self.scalar(slot, "I", None)
+        if offset is None:
+            return 0
+        place = self.start + self._layout[slot]
+        if not offset:  # it points at itself
+            self.buffer.flaw = place
+        return offset and place + offset
 
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
         start, count = self._vector(slot, SCALARS[code].size)
@@ -178,15 +184,10 @@ class FlatTable:
         return found
 
     def _vector(self, slot: int, width: int) -> tuple[int, int]:
-        offset = self.scalar(slot, "I")
-        if not offset:
-            if slot < len(self._layout) and self._layout[slot]:
-                self.buffer.flaw = self.start
+        buffer, start = self.buffer, self.target(slot)
+        if not start:
             return 0, 0
-        buffer, start = self.buffer, self.start + self._layout[slot] + offset
-        if start % 4 or start + 4 > len(buffer.data):
-            buffer.check(start, 4)
-            buffer.flaw = start
+        buffer.check_scalar(start, 4)
         count: int = _OFFSET(buffer.data, start)[0]
         if start + 4 + count * width > len(buffer.data):
             buffer.check(start + 4, count * width)

@@ -6,26 +6,23 @@ of Python functions, and a column takes none. The checks are those of `FlatTable
 
 from __future__ import annotations
 
-import struct
 import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from itertools import accumulate, chain, pairwise
-from operator import add, or_, sub
+from itertools import accumulate, chain, compress, pairwise
 from struct import Struct
 from typing import Any, TypeVar
 
-from tracer.wire.flatbuffer import (
-    SCALARS,
-    FlatBuffer,
-    FlatTable,
-    listed,
-)
+from tracer.wire.flatbuffer import SCALARS, FlatBuffer, FlatTable, listed
+from tracer.wire.flatlists import ListColumn
 
 _Item = TypeVar("_Item")
 _Kind = TypeVar("_Kind")
+
+# Importing NumPy takes as long as a whole small trace. These are the lengths of column from which
+# it saves more than its import costs, and more than its calls cost.
+_WORTH_IMPORTING, _WORTH_CALLING = 30_000, 200
 
 
 class FlatColumns:
@@ -34,128 +31,118 @@ class FlatColumns:
     A table that is left out starts at 0, and reads as a table with no field set.
     """
 
-    __slots__ = ("_buffer", "_layouts", "_starts", "_vtables")
+    __slots__ = ("_buffer", "_layouts", "_starts", "_which")
 
-    def __init__(
-        self, buffer: FlatBuffer, starts: list[int], vtables: list[int] | None = None
-    ) -> None:
-        """A table's vtable says where its fields are. Most tables share theirs with many others."""
+    def __init__(self, buffer: FlatBuffer, starts: ListColumn) -> None:
         self._buffer, self._starts = buffer, starts
-        self._vtables = vtables or list(map(sub, starts, _scalars_at(buffer, starts, "i")))
-        one_of_each = dict(zip(self._vtables, starts))
-        self._layouts = {at: buffer.layout(one) if at else () for at, one in one_of_each.items()}
+        # A vtable says where a table's fields are. Most tables share theirs with many others.
+        vtables = starts.minus(_numbers_at(buffer, starts, "i"))
+        examples, self._which = vtables.distinct()
+        self._layouts = [buffer.layout(starts[row]) if vtables[row] else () for row in examples]
 
     @classmethod
     def of(cls, table: FlatTable, slot: int) -> FlatColumns:
         """The vector of tables in a slot."""
-        return cls(table.buffer, table.targets(slot))
+        return cls.one(table).nested(slot)[0]
+
+    @classmethod
+    def one(cls, table: FlatTable) -> FlatColumns:
+        return cls(table.buffer, _column([table.start]))
 
     def __len__(self) -> int:
         return len(self._starts)
 
     def row(self, index: int) -> FlatTable:
-        """One table that is not left out, for what few tables have."""
+        """One table that is not left out, to read a field that few tables have."""
         return FlatTable(self._buffer, self._starts[index])
 
     def select(self, indices: Sequence[int], what: str = "table") -> FlatColumns:
         """The rows at `indices`. `what` names a row, for the error if there is no such row."""
         for index in (min(indices), max(indices)) if indices else ():
-            listed(self._starts, index, what)
-        starts, vtables = self._starts, self._vtables
+            listed(range(len(self)), index, what)
+        taken = self._starts.take(indices)
         return FlatColumns(
-            self._buffer, [starts[at] for at in indices], [vtables[at] for at in indices]
+            self._buffer, taken if len(taken) >= _WORTH_CALLING else _column(taken.tolist())
         )
 
-    def where(self, kept: Iterable[object]) -> FlatColumns:
+    def where(self, kept: Sequence[bool]) -> FlatColumns:
         """The same rows, with the tables left out for which `kept` is false."""
-        starts = [start if is_kept else 0 for start, is_kept in zip(self._starts, kept)]
-        return self if starts == self._starts else FlatColumns(self._buffer, starts)
+        if all(kept):
+            return self
+        starts = [start * is_kept for start, is_kept in zip(self._starts.tolist(), kept)]
+        return FlatColumns(self._buffer, _column(starts))
 
     def are_given(self) -> list[bool]:
-        return list(map(bool, self._starts))
+        return list(map(bool, self._starts.tolist()))
 
     def rows_with(self, slot: int) -> list[int]:
         """The indices of the rows in which a field is set."""
-        return [index for index, place in enumerate(self._places(slot)) if place]
+        places = self._places(slot)
+        return list(compress(range(len(self)), places.tolist())) if places else []
 
     def scalars(self, slot: int, code: str, default: Any = 0) -> list[Any]:
-        places = self._places(slot)
-        return _scalars_at(self._buffer, places, code, default) or [default] * len(self)
+        if not (places := self._places(slot)):
+            return [default] * len(self)
+        return _numbers_at(self._buffer, places, code, default).tolist()
 
     def tables(self, slot: int) -> FlatColumns:
         """The one table that each row has in a slot."""
-        places = self._places(slot)
-        offsets = _scalars_at(self._buffer, places, "I")
-        starts = [offset and place + offset for place, offset in zip(places, offsets)]
-        return FlatColumns(self._buffer, starts or [0] * len(self))
+        return FlatColumns(self._buffer, self._targets(slot))
 
     def nested(self, slot: int) -> tuple[FlatColumns, list[int]]:
         """The tables of all rows' vectors end to end, and how many each row has. See `grouped`."""
-        starts, counts = self._targets(slot)
+        starts, counts = self._items(slot)
         return FlatColumns(self._buffer, starts), counts
 
     def numbers(self, slot: int, code: str) -> list[tuple[Any, ...]]:
-        starts, counts = self._vectors(slot, SCALARS[code].size)
+        starts, counts = _vectors_at(self._buffer, self._targets(slot), SCALARS[code].size)
         self._buffer.charge(sum(counts))
         data, unpack = self._buffer.data, {n: Struct(f"<{n}{code}").unpack_from for n in {*counts}}
-        return [unpack[n](data, start + 4) if n else () for start, n in zip(starts, counts)]
+        return [unpack[n](data, start) if n else () for start, n in zip(starts, counts)]
 
     def arrays(self, slot: int, code: str) -> list[Sequence[Any]]:
         """As `numbers`, but several numbers are an `array`, which needs no object for each."""
         if sys.byteorder != "little":
             return list(self.numbers(slot, code))
         data, unpack, size = self._buffer.data, SCALARS[code].unpack_from, SCALARS[code].size
-        starts, counts = self._vectors(slot, size)
+        starts, counts = _vectors_at(self._buffer, self._targets(slot), size)
         self._buffer.charge(sum(counts))
         return [
-            array(code, data[start + 4 : start + 4 + n * size].tobytes())
+            array(code, data[start : start + n * size].tobytes())
             if n > 1
-            else (unpack(data, start + 4) if n else ())
+            else (unpack(data, start) if n else ())
             for start, n in zip(starts, counts)
         ]
 
     def blobs(self, slot: int) -> list[memoryview | None]:
-        """None where there are no bytes."""
-        data, vectors = self._buffer.data, zip(*self._vectors(slot, 1))
-        return [data[start + 4 : start + 4 + n] if n else None for start, n in vectors]
+        """Vectors of bytes, which are not copied. None where there are no bytes."""
+        data, vectors = self._buffer.data, _vectors_at(self._buffer, self._targets(slot), 1)
+        return [data[start : start + n] if n else None for start, n in zip(*vectors)]
 
     def texts(self, slot: int, errors: str = "replace") -> list[str]:
-        return _texts_at(self._buffer, *self._vectors(slot, 1), errors)
+        return _texts_at(self._buffer, self._targets(slot), errors)
 
     def nested_texts(self, slot: int) -> tuple[list[str], list[int]]:
         """As `nested`, for strings. Bytes that are no UTF-8 are escaped, so names stay apart."""
-        buffer, (starts, counts) = self._buffer, self._targets(slot)
-        return _texts_at(buffer, starts, _lengths_at(buffer, starts, 1), "backslashreplace"), counts
+        starts, counts = self._items(slot)
+        return _texts_at(self._buffer, starts, "backslashreplace"), counts
 
-    def _places(self, slot: int) -> list[int]:
-        """Where each row has a field, or 0. The list is empty if no row has it."""
-        by_vtable = {at: one[slot] if slot < len(one) else 0 for at, one in self._layouts.items()}
-        if not any(by_vtable.values()):
-            return []
-        if len(distinct := set(by_vtable.values())) == 1:
-            offset = distinct.pop()
-            return [start + offset for start in self._starts]
-        offsets = map(by_vtable.__getitem__, self._vtables)
-        return [offset and start + offset for start, offset in zip(self._starts, offsets)]
+    def _places(self, slot: int) -> ListColumn | None:
+        """Where each row has a field, or 0. None if no row has it."""
+        offsets = [layout[slot] if slot < len(layout) else 0 for layout in self._layouts]
+        return self._starts.moved(self._which.lookup(offsets)) if any(offsets) else None
 
-    def _vectors(self, slot: int, width: int) -> tuple[list[int], list[int]]:
-        """Where each row's vector starts, and how many elements it has. Its length comes first."""
-        buffer, places = self._buffer, self._places(slot)
-        if not places:
-            return [0] * len(self), [0] * len(self)
-        offsets = _scalars_at(buffer, places, "I")
-        if offsets.count(0) > places.count(0):  # a field that points at itself
-            buffer.flaw = next(place for place, by in zip(places, offsets) if place and not by)
-        starts = list(map(add, places, offsets))
-        return starts, _lengths_at(buffer, starts, width)
+    def _targets(self, slot: int) -> ListColumn:
+        """Where each row's table or vector in a slot starts, or 0."""
+        places = self._places(slot)
+        return _followed(self._buffer, places) if places else self._starts.minus(self._starts)
 
-    def _targets(self, slot: int) -> tuple[list[int], list[int]]:
-        """What all rows' vectors of offsets point at, and how many offsets each row has."""
-        buffer, (starts, counts) = self._buffer, self._vectors(slot, 4)
-        buffer.charge(4 * sum(counts))
-        each = [range(start + 4, start + 4 + 4 * n, 4) for start, n in zip(starts, counts) if n]
-        places = list(chain.from_iterable(each))
-        return list(map(add, places, _scalars_at(buffer, places, "I"))), counts
+    def _items(self, slot: int) -> tuple[ListColumn, list[int]]:
+        """Where the tables or strings of all rows' vectors start, and how many each row has."""
+        starts, counts = _vectors_at(self._buffer, self._targets(slot), 4)
+        self._buffer.charge(4 * sum(counts))
+        each = [range(start, start + 4 * n, 4) for start, n in zip(starts, counts) if n]
+        return _followed(self._buffer, _column(list(chain.from_iterable(each)))), counts
 
 
 def by_kind(
@@ -179,32 +166,51 @@ def grouped(items: list[_Item], counts: Iterable[int]) -> list[list[_Item]]:
     return [items[start:end] for start, end in pairwise(accumulate(counts, initial=0))]
 
 
-def _scalars_at(buffer: FlatBuffer, places: list[int], code: str, default: Any = 0) -> list[Any]:
-    """The place 0 gives the default."""
-    data, unpack, size = buffer.data, SCALARS[code].unpack_from, SCALARS[code].size
-    if size > 1 and reduce(or_, places, 0) % size:
-        buffer.flaw = next(place for place in places if place % size)
-    try:
-        return [unpack(data, place)[0] if place else default for place in places]
-    except struct.error:
-        buffer.check(max(places), size)
-        raise
+def _column(places: list[int]) -> ListColumn:
+    if len(places) < (_WORTH_CALLING if "numpy" in sys.modules else _WORTH_IMPORTING):
+        return ListColumn(places)
+    from tracer.wire.flatarrays import ArrayColumn
+
+    return ArrayColumn(places)
 
 
-def _lengths_at(buffer: FlatBuffer, starts: list[int], width: int) -> list[int]:
-    """The lengths of the vectors at `starts`, all of which must end within the file."""
-    counts = _scalars_at(buffer, starts, "I")
-    if starts and max(starts) + 4 + width * max(counts) > len(buffer.data):
+def _numbers_at(buffer: FlatBuffer, places: ListColumn, code: str, default: Any = 0) -> ListColumn:
+    """The number at each place. The place 0 gives the default."""
+    size = SCALARS[code].size
+    if places.bits() % size or places.greatest() + size > len(buffer.data):
+        for place in places.tolist():
+            buffer.check_scalar(place, size)
+    return places.read(buffer.data, code, default)
+
+
+def _followed(buffer: FlatBuffer, places: ListColumn) -> ListColumn:
+    """Where the offset at each place points."""
+    offsets = _numbers_at(buffer, places, "I")
+    if offsets.count_set() < places.count_set():
+        pairs = zip(places.tolist(), offsets.tolist())
+        buffer.flaw = next(place for place, offset in pairs if place and not offset)
+    return places.moved(offsets)
+
+
+def _vectors_at(buffer: FlatBuffer, places: ListColumn, width: int) -> tuple[list[int], list[int]]:
+    """Where the elements of each vector start, and how many it has. Its length comes first."""
+    if not places.count_set():
+        return [0] * len(places), [0] * len(places)
+    lengths = _numbers_at(buffer, places, "I")
+    starts, counts = places.after(4).tolist(), lengths.tolist()
+    if places.greatest() + 4 + width * lengths.greatest() > len(buffer.data):
         ends = [start + width * count for start, count in zip(starts, counts)]
         last = ends.index(max(ends))
-        buffer.check(starts[last] + 4, width * counts[last])
-    return counts
+        buffer.check(starts[last], width * counts[last])
+    return starts, counts
 
 
-def _texts_at(buffer: FlatBuffer, starts: list[int], lengths: list[int], errors: str) -> list[str]:
-    data, size = buffer.data, len(buffer.data)
+def _texts_at(buffer: FlatBuffer, places: ListColumn, errors: str) -> list[str]:
+    data, size, (starts, lengths) = buffer.data, len(buffer.data), _vectors_at(buffer, places, 1)
     buffer.charge(sum(lengths))
-    ends = [start and start + 4 + length for start, length in zip(starts, lengths)]
-    if unended := [end for end in ends if end and (end == size or data[end])]:
-        buffer.flaw = unended[0]  # a string must be followed by a 0
-    return [str(data[at + 4 : end], "utf-8", errors) if at else "" for at, end in zip(starts, ends)]
+    texts = []
+    for start, length in zip(starts, lengths):
+        texts.append(str(data[start : (end := start + length)], "utf-8", errors) if start else "")
+        if start and (end == size or data[end]):  # a string must be followed by a 0
+            buffer.flaw = end
+    return texts

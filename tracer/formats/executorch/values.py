@@ -49,7 +49,7 @@ def read_entries(values: FlatColumns, storage: SegmentStorage) -> list[ValueEntr
 
 
 def entry_of(value: FlatTable, storage: SegmentStorage) -> ValueEntry:
-    return read_entries(FlatColumns(value.buffer, [value.start]), storage)[0]
+    return read_entries(FlatColumns.one(value), storage)[0]
 
 
 def _entries_of_kind(
