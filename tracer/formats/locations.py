@@ -31,13 +31,10 @@ class Locations:
     def __init__(self, look_up: Callable[[Key], Location]) -> None:
         self._look_up = look_up
         self._summaries: dict[Key | Location, _LocationSummary] = {}
-        self._origins: dict[Key, Origin] = {}
 
     def origin(self, key: Key) -> Origin:
-        if (origin := self._origins.get(key)) is None:
-            summary = self._summaries.get(key) or self._summary(key)
-            origin = self._origins[key] = Origin((), summary.first, summary.names)
-        return origin
+        summary = self._summaries.get(key) or self._summary(key)
+        return Origin((), summary.first, summary.names)
 
     def _summary(self, key: Key) -> _LocationSummary:
         """Sums up the inner locations first. A stack does it, since they may nest without limit."""
@@ -71,10 +68,11 @@ def _joined(location: Location, parts: list[_LocationSummary]) -> _LocationSumma
             first, last = first or part.first, part.last
     if location.name and not location.name.endswith(":"):  # "Conv2D:" is an op's type
         name, at, _ = location.name.partition("@")
-        return _LocationSummary(tuple(filter(None, name.split(";"))), first, last, bool(at))
+        names = tuple(filter(None, name.split(";"))) if ";" in name or not name else (name,)
+        return _LocationSummary(names, first, last, bool(at))
     if location.is_fused:
-        names = dict.fromkeys([name for part in parts for name in part.names])
-        return _LocationSummary(tuple(names)[:_MOST_NAMES], first, last)
+        names = tuple(dict.fromkeys([name for part in parts for name in part.names]))
+        return _LocationSummary(names[:_MOST_NAMES], first, last)
     if len(parts) == 2 and parts[0].is_node_def:
         # TensorFlow nests its stack inside out: the "callee" is the line that began the export.
         first = last = parts[1].last

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from math import prod
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ _FEWEST_NUMBERED, _FEWEST_UNRELATED = 4, 9  # in a group that shares a line
 _WIDEST_NAME = 80
 _NUMBERING = r"(?<=[A-Za-z])[\d_]*\d"  # of symbols, as in N2 and D2_3
 _MOST_LISTED = 4  # words in one pair of braces
+_WORD, _NUMBER = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
 
 
 def pattern(name: str) -> str:
@@ -28,12 +30,12 @@ def pattern(name: str) -> str:
 
     Names fold only if these match.
     """
-    return re.sub(r"[^\W\d_]+", "a", re.sub(r"\d+", "0", name))
+    return _WORD.sub("a", _NUMBER.sub("0", name))
 
 
 def folded(names: Sequence[str]) -> str | None:
     """The names in braces, or None unless they are all combinations of a few words and numbers."""
-    if len({*map(pattern, names)}) != 1:
+    if len({*map(pattern, {_NUMBER.sub("0", name) for name in names})}) != 1:
         return None
     columns = [
         list(dict.fromkeys(parts))
@@ -77,8 +79,9 @@ def like_ends(
 
     A group has one type, equal `notes`, and one shape except for the numbers in its symbols.
     """
+    unnumbered = cache(partial(re.sub, _NUMBERING, ""))
     kinds = [
-        (ref.fact.dtype, re.sub(_NUMBERING, "", fact_text(ref.fact)), (notes or {}).get(value))
+        (ref.fact.dtype, unnumbered(fact_text(ref.fact)), (notes or {}).get(value))
         for value, ref in ends
     ]
     names = [title(value) for value, _ in ends]
@@ -99,13 +102,11 @@ def _similar_indices(names: Sequence[str], kinds: Sequence[Hashable]) -> list[li
     """Groups indices of one kind: those with numbered names, and the rest if they are many."""
     groups: list[list[int]] = []
     for like in _split(range(len(names)), kinds.__getitem__):
-        numbered = [at for at in like if re.search(r"\d", names[at])]
+        numbered = [at for at in like if _NUMBER.search(names[at])]
         found: list[list[int]] = []
         for family in _split(numbered, lambda at: pattern(names[at])):
             is_one = folded([names[at] for at in family])
-            found += (
-                [family] if is_one else _split(family, lambda at: re.sub(r"\d+", "", names[at]))
-            )
+            found += [family] if is_one else _split(family, lambda at: _NUMBER.sub("", names[at]))
         found = [family for family in found if len(family) >= _FEWEST_NUMBERED]
         rest = sorted({*like}.difference(*found))
         groups += found + ([rest] if len(rest) >= _FEWEST_UNRELATED else [[at] for at in rest])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from tracer.formats.faults import Faults
@@ -15,7 +16,7 @@ from tracer.formats.stablehlo.constants import ConstantReader
 from tracer.formats.stablehlo.symbols import Symbols, type_text
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
-from tracer.ir.origin import NO_ORIGIN, Origin
+from tracer.ir.origin import NO_ORIGIN
 from tracer.ir.types import Declared
 from tracer.wire.mlir.locations import parsed_location
 from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
@@ -40,7 +41,8 @@ class FunctionReader:
         self._rules: dict[str, str] = {}
         self._declared: dict[Type, Declared] = {}
         aliases: Mapping[Any, str] = symbols.module.locations
-        self._locations = Locations(lambda key: parsed_location(aliases.get(key) or str(key)))
+        locations = Locations(lambda key: parsed_location(aliases.get(key) or str(key)))
+        self._origin = cache(lambda key: locations.origin(key) if key else NO_ORIGIN)
         self._templates: dict[Operation | None, _Template] = {}
         self._undefined: dict[str, tuple[Value, Operation]] = {}  # used, and not yet defined
         self._result_count = ResultCount()
@@ -217,9 +219,6 @@ class FunctionReader:
             like.rule,
             like.extension,
         )
-
-    def _origin(self, location: str | None) -> Origin:
-        return self._locations.origin(location) if location else NO_ORIGIN
 
     def _check_shapes(
         self,

@@ -38,7 +38,8 @@ _ARGUMENTS = re.compile(rf"\({SPACE}{VALUE}\s*:")
 _BINDING = token(rf"({VALUE})\s*=")
 _LABEL = token(r"(\^[\w$.\-]+)")
 _LOCATION = re.compile(r"loc\s*\(")
-_FLAT_LOCATION = token(rf"loc\((#[\w$.]+|{STRING}\(#[\w$.]+\))\)")  # needs no count of brackets
+# The usual locations, which need no count of brackets: an alias, `unknown`, or a name.
+_FLAT_LOCATION = token(rf"loc\((#?[\w$.]++|{STRING}(?:\(#[\w$.]+\))?)\)")
 _VISIBILITY = token(r"(public|private|nested)\b")
 _CONVERSION = token(r"->|(?:to|into)\b")
 _AFTER_TYPES = re.compile(r"(?:attributes|cond|do|reducer|else|output_shape)\b|\{(?!-#)|\(")
