@@ -88,7 +88,7 @@ def test_slabs_add_up_to_the_whole_along_each_axis(nets, name, monkeypatch):
         whole = flow.constants[ref]
         for axis, length in enumerate(ref.fact.shape):
             cut = slabs.slabs_of(DataFlow(trace).constants, ref, axis)
-            parts = [cut.read(*ends) for ends in slabs.ranges(length, ref.fact.size, cut)]
+            parts = [cut.read(*ends) for ends in slabs.slab_ranges(length, ref.fact.size, cut)]
             assert np.array_equal(np.concatenate([one.array for one in parts], axis), whole.array)
             if whole.error is not None:
                 errors = [np.broadcast_to(one.error, one.array.shape) for one in parts]

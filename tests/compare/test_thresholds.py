@@ -113,7 +113,7 @@ def another_limit(folder, limit):
     return bodies(folder, "y = Greater(x, tenth)", "y = Greater(x, n)", limit)
 
 
-@sides("SWAYS", {1000.135: "same", 1000.2: "different"})
+@sides("ROUNDING_MARGIN", {1000.135: "same", 1000.2: "different"})
 def a_shift_that_nearly_cancels(folder, shift):
     return bodies(folder, *[f"a = Add(x, {one}) y = Sub(a, big)" for one in ("big", "n")], shift)
 
@@ -130,7 +130,7 @@ def lost_digits_in_some_columns(folder, count):
     return lost_digits(folder, np.where(np.arange(16) < count, 1e8, 2))
 
 
-@sides("COARSE_SWAYS", {1.002: "same", 1.05: "different"})
+@sides("COARSE_ROUNDING_MARGIN", {1.002: "same", 1.05: "different"})
 def a_factor_beside_rounded_weights(folder, factor):
     gain = np.random.default_rng(0).uniform(0.5, 1.2, 200).astype("float32")
     given = {"g": gain, "codes": np.rint(gain * 100).astype("int8"), "step": floats(0.01)}
@@ -138,7 +138,7 @@ def a_factor_beside_rounded_weights(folder, factor):
     return bodies(folder, "y = Mul(x, g)", after, factor, "float[2,200] x", **given)
 
 
-@sides("MOST_STRAYS", {10: "same", 200: "different"})
+@sides("MOST_BEYOND_MARGIN", {10: "same", 200: "different"})
 def some_factors_beside_rounded_weights(folder, count):
     """1% is about twice what rounding does to a gain."""
     return a_factor_beside_rounded_weights(folder, np.where(np.arange(200) < count, 1.01, 1))

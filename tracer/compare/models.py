@@ -27,14 +27,14 @@ from tracer.compare.checks.usage import check_entry_points, check_usage
 from tracer.compare.checks.walk import PairWalk
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import check_mapping
-from tracer.compare.pairing.sizing import Sized, Sizing
-from tracer.compare.proof.proved import Proved
+from tracer.compare.pairing.sizing import Sizing, TracePair
 from tracer.compare.proof.proving import Proof
 from tracer.compare.proof.shrinking import smaller_sides, stands_for
+from tracer.compare.proof.sized_proof import SizedProof
 from tracer.compare.record import Comparison, PortPair
 from tracer.compare.regions.grouping import regions
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.reading import Reading
+from tracer.compare.steps.reading import ControlReading
 from tracer.dims import Dim
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import collector_paused
@@ -112,7 +112,7 @@ class _PairingAttempt:
         self.symbolic, self.proof = self._proved()
         self.integers = NarrowIntegers(self.symbolic)
 
-    def _proved(self) -> tuple[Sized, Proof]:
+    def _proved(self) -> tuple[TracePair, Proof]:
         """Tries the proof first without linking any sizes.
 
         That works for models with the same steps, and their verdict then needs no condition on
@@ -142,16 +142,16 @@ class _PairingAttempt:
         if not (is_open and sized.both_run):
             return found
         from tracer.compare.checks.other_sizes import OtherSizes
-        from tracer.compare.proof.remainder import Remainder
+        from tracer.compare.proof.unproved_parts import UnprovedParts
 
-        return OtherSizes(self.sizing, Remainder(self.proof), self._at).checked(found)
+        return OtherSizes(self.sizing, UnprovedParts(self.proof), self._at).checked(found)
 
-    def _at(self, sized: Sized, skipped: Mapping[Step, bool]) -> Comparison:
+    def _at(self, sized: TracePair, skipped: Mapping[Step, bool]) -> Comparison:
         is_proved = not any(self.proof.unproved)
         return Readings(sized, is_proved, partial(self._compared, skipped)).decided()
 
     def _compared(
-        self, skipped: Mapping[Step, bool], sized: Sized, reading: Reading
+        self, skipped: Mapping[Step, bool], sized: TracePair, reading: ControlReading
     ) -> Comparison | None:
         """One comparison at fixed sizes. None if only one model has a size that was given."""
         inputs = interface.input_ports(self.interfaces, self.plan, sized)
@@ -168,7 +168,7 @@ class _PairingAttempt:
         found = Comparison(sized.before, sized.after, inputs, outputs, regions(ledger), matches)
         found.conditions, found.shrunk = ledger.conditions, self.sizing.shrunk
         if sized.sizes and not all(region.is_proved for region in found.regions):
-            found.sizes = [self.sizing.told(sized.sizes)]
+            found.sizes = [self.sizing.reported(sized.sizes)]
         return found
 
     def _finish_values(self, walk: PairWalk, inputs: list[PortPair]) -> list[PortPair]:
@@ -187,7 +187,7 @@ class _PairingAttempt:
         return outputs
 
     def _check_beyond_values(
-        self, walk: PairWalk, sized: Sized, inputs: list[PortPair], outputs: list[PortPair]
+        self, walk: PairWalk, sized: TracePair, inputs: list[PortPair], outputs: list[PortPair]
     ) -> None:
         """Stage 2: adds what equal real numbers do not show, such as types and limits on sizes.
 
@@ -209,12 +209,12 @@ class _PairingAttempt:
         self,
         flows: Sequence[DataFlow],
         inputs: list[PortPair],
-        sized: Sized,
+        sized: TracePair,
         skipped: Mapping[Step, bool],
     ) -> PairWalk:
         while True:
             walk = PairWalk(
-                flows, inputs, Proved(self.proof, flows, sized.sizes, skipped), self.proof.form
+                flows, inputs, SizedProof(self.proof, flows, sized.sizes, skipped), self.proof.form
             )
             walk.run(self.progress)
             if not walk.is_misled:

@@ -24,17 +24,17 @@ SLIGHT_FACTOR = 1e-3
 
 # --- What rounding explains ---
 
-# To see how far rounding can move a result, a test "shakes" the inputs and the constants: it moves
+# To see how far rounding can move a result, a test perturbs the inputs and the constants: it moves
 # each by a random amount as large as its rounding error.
 
-# How far a float32 is shaken, as a share of it: about ten units in its last place.
+# How far a float32 is perturbed, as a share of it: about ten units in its last place.
 LAST_DIGITS = 1e-6
-# Rounding explains a difference of up to this many times what shaking moved the result.
-SWAYS = 10
-# The same where weights are stored coarsely. Each is then shaken by its whole rounding error.
-COARSE_SWAYS = 3
-# There this share of the elements may be off by as much as shaking moved any element.
-MOST_STRAYS = 0.01
+# Rounding explains a difference of up to this many times what perturbing moved the result.
+ROUNDING_MARGIN = 10
+# The same where weights are stored coarsely. Each is then moved by its whole rounding error.
+COARSE_ROUNDING_MARGIN = 3
+# There this share of the elements may be off by as much as perturbing moved any element.
+MOST_BEYOND_MARGIN = 0.01
 # Float32's rounding is no excuse if over 20% of the elements are off by over 10% of a typical one.
 # Such a model has lost its precision, whatever its formula says.
 GROSS_SHARE, GROSS_ERROR = 0.2, 0.1

@@ -38,7 +38,7 @@ def usual_orders(axes: Sequence[int]) -> list[tuple[int, ...]]:
     return orders
 
 
-def usual(before: FixedShape, after: FixedShape) -> list[Arrangement]:
+def usual_arrangements(before: FixedShape, after: FixedShape) -> list[Arrangement]:
     """The usual orders of axes that turn one shape into the other."""
     orders = usual_orders(range(len(before)))
     fits = [
@@ -55,7 +55,7 @@ def transposing(before: FixedShape, after: FixedShape) -> tuple[Arrangement, ...
     """The ways to get one shape from the other by ordering axes, the usual ones first."""
     if sorted(_without_ones(before)) != sorted(_without_ones(after)):
         return ()
-    found = [*usual(before, after), *_reordered(before, after)]
+    found = [*usual_arrangements(before, after), *_reordered(before, after)]
     return _distinct([one for one in found if is_transposing(one)])
 
 

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracer.compare.faults.influence import macs_of
+from tracer.compare.probing.probed_model import ProbedModel
 from tracer.compare.probing.probes import Probes
-from tracer.compare.probing.side import Side
 from tracer.compare.record import PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.steps.op_kinds import probe_dtype
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.control import LoopEnd
 from tracer.meanings.meaning import Array
@@ -87,10 +87,10 @@ def _outputs(
     trial: int,
     scale: float,
 ) -> list[tuple[Array, Array]] | None:
-    ours, theirs = Side(before, ()), Side(after, ())
+    ours, theirs = ProbedModel(before, ()), ProbedModel(after, ())
     for seed, port in enumerate(inputs, trial * len(inputs)):
         assert port.before and port.after and port.arrangement
-        array = probes.of_tensor(before, port.before, held_dtype(port.before), seed)
+        array = probes.of_tensor(before, port.before, probe_dtype(port.before), seed)
         if array is None:
             return None
         array = array * scale if array.dtype.kind == "f" else array

@@ -14,7 +14,7 @@ from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.loops import WholeLoop
-from tracer.compare.steps.marks import SpecialPoint, marks
+from tracer.compare.steps.special_points import SpecialPoint, special_points
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE, NO_LIMIT
 from tracer.meanings.control import Choose, Control
 from tracer.meanings.meaning import Array
@@ -38,9 +38,9 @@ def check_given_sizes(walk: PairWalk) -> bool:
         matcher.advance(ref, None)
     for ref in theirs:
         matcher.advance(None, ref)
-    twins = {ref: link.before for ref in theirs if (link := tester.links.get(ref))}
-    theirs = [ref for ref in theirs if twins.get(ref) not in ours]
-    ours = [ref for ref in ours if ref not in twins.values()]
+    counterparts = {ref: link.before for ref in theirs if (link := tester.links.get(ref))}
+    theirs = [ref for ref in theirs if counterparts.get(ref) not in ours]
+    ours = [ref for ref in ours if ref not in counterparts.values()]
     if [ref.fact.size for ref in ours] != [ref.fact.size for ref in theirs]:
         return False
     for old, new in zip(ours, theirs):
@@ -113,7 +113,7 @@ def _inside(flow: DataFlow, loop: WholeLoop) -> DataFlow:
 
 def _thresholds(flow: DataFlow, steps: Sequence[Step]) -> Iterator[SpecialPoint]:
     """The jumps and clamps on data. Those on the counter are met by every run."""
-    for mark in (mark for step in steps for mark in marks(flow, step)):
+    for mark in (mark for step in steps for mark in special_points(flow, step)):
         if mark.kind in ("jump", "clamp") and not mark.ref.fact.contents:
             yield mark
 

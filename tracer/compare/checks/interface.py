@@ -9,15 +9,15 @@ from tracer.compare.conditions import MovedPorts, PortRole
 from tracer.compare.details import InputShapes, ShapePair
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.pairing.ports import Axes
-from tracer.compare.pairing.sizing import Sized
+from tracer.compare.pairing.sizing import TracePair
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.facts.fact import Fact
 from tracer.steps.record import Visit
 
 
-def input_ports(interfaces: Interfaces, plan: PairingPlan, sized: Sized) -> list[PortPair]:
+def input_ports(interfaces: Interfaces, plan: PairingPlan, sized: TracePair) -> list[PortPair]:
     ports = []
     for i, j, basis in plan.pairs:
         ours = None if i is None else sized.before.main.inputs[i]
@@ -27,10 +27,12 @@ def input_ports(interfaces: Interfaces, plan: PairingPlan, sized: Sized) -> list
         port.is_state = i in interfaces.kept[0], j in interfaces.kept[1]
         if ours and theirs and ours.fact.size is not None and ours.fact.size == theirs.fact.size:
             if i in plan.axes:
-                port.arrangement = _arrangement(sizes(ours), sizes(theirs), plan.axes[i])
+                port.arrangement = _arrangement(
+                    fixed_shape(ours), fixed_shape(theirs), plan.axes[i]
+                )
                 port.frozen = _frozen_axes(port, plan.axes[i])
             else:
-                port.arrangement = as_is(sizes(ours), sizes(theirs))
+                port.arrangement = as_is(fixed_shape(ours), fixed_shape(theirs))
         ports.append(port)
     return ports
 

@@ -11,7 +11,7 @@ from tracer.compare.arrays.arrangements import as_is, closest
 from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.probing.questions import Question, TensorLink
 from tracer.compare.record import Arrangement
-from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.layers import Layer, fixed_shape
 from tracer.meanings.meaning import Array
 
 
@@ -40,7 +40,7 @@ class LayerLink:
     def arrangement(self) -> Arrangement | None:
         """How BEFORE's result is arranged in AFTER's, if the places are in one order."""
         ours, theirs = self.before, self.after
-        split, shape = sizes(ours.result), sizes(theirs.result)
+        split, shape = fixed_shape(ours.result), fixed_shape(theirs.result)
         left, right = (
             [a for a in order if size[a] != 1]
             for order, size in ((ours.result_order, split), (theirs.result_order, shape))
@@ -116,7 +116,8 @@ def layer_rewrites(link: LayerLink, weights: WeightRelation) -> list[str]:
     elif _stored_order(ours) != _stored_order(theirs):
         found.append("kernel-transposed")
     old, new = (
-        one.name if one else "float32" for one in (ours.glimpse.storage, theirs.glimpse.storage)
+        one.name if one else "float32"
+        for one in (ours.first_weights.storage, theirs.first_weights.storage)
     )
     if old != new:
         found.append(f"weights-{new}")
@@ -125,7 +126,7 @@ def layer_rewrites(link: LayerLink, weights: WeightRelation) -> list[str]:
 
 def _stored_order(layer: Layer) -> list[str]:
     """What the weights' axes are, outermost first."""
-    shape, letters = sizes(layer.weights), getattr(layer.op.meaning, "kernel", None)
+    shape, letters = fixed_shape(layer.weights), getattr(layer.op.meaning, "kernel", None)
     if letters is None:
         outputs = layer.weight_order[: len(shape) - max(layer.data_channels, 1)]
         letters = ["O" if axis in outputs else "I" for axis in range(len(shape))]

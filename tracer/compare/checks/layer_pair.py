@@ -18,12 +18,12 @@ from tracer.compare.faults.blame import DeferredFault
 from tracer.compare.faults.scaling import is_line_apart
 from tracer.compare.faults.settings import changed_window
 from tracer.compare.faults.weights import weight_fault
-from tracer.compare.pairing.weights import WeightRelation, relation, start_alike
+from tracer.compare.pairing.weights import WeightRelation, start_alike, weight_relation
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.probing.questions import EqualityResult, TensorLink
-from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import LedgerEntry
-from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.layers import Layer, fixed_shape
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.compare.thresholds import LEAST_LIKENESS
 from tracer.meanings.meaning import Array
@@ -36,14 +36,14 @@ class LayerCheck:
         """`is_proved` means that they give equal results if they read the same data."""
         self.unequal, self.finder, self.ours, self.theirs = unequal, unequal.finder, ours, theirs
         self.matcher = self.finder.matcher
-        self.tester, self.ledger = self.matcher.judge, self.matcher.ledger
+        self.tester, self.ledger = self.matcher.tester, self.matcher.ledger
         self.readers = [ours.op, theirs.op]
-        left, right = ours.glimpse, theirs.glimpse
+        left, right = ours.first_weights, theirs.first_weights
         self.is_known = left.array is not None and right.array is not None
         # Weights that are in the file, but in a form that we cannot read.
         self.is_opaque = not (self.is_known or left.is_absent or right.is_absent)
         is_open = self.is_known and not (is_proved and start_alike(ours, theirs))
-        self.weights = relation(ours, theirs) if is_open else WeightRelation(True)
+        self.weights = weight_relation(ours, theirs) if is_open else WeightRelation(True)
         self.link = LayerLink(ours, theirs, self.weights)
         self.is_shaped = ours.geometry == theirs.geometry
 
@@ -136,7 +136,9 @@ class LayerCheck:
         gains = found.gains if isinstance(found, ChangedWeights) else ()
         if (gains or is_reversed) and theirs.data_channels:
             leaves = side.cone(theirs.data, side.sources.__contains__).leaves
-            if sizes(theirs.data)[theirs.data_order[-1]] <= 4 and {*leaves} <= {*side.flow.inputs}:
+            if fixed_shape(theirs.data)[theirs.data_order[-1]] <= 4 and {*leaves} <= {
+                *side.flow.inputs
+            }:
                 reason.kind = "preprocessing"
                 reason.detail = Preprocessing(True, is_reversed, gains=gains)
         return reason
@@ -174,7 +176,7 @@ def _is_plain_difference(answer: EqualityResult) -> bool:
     return answer.status == "different" and answer.rare is None
 
 
-def _is_linear(side: Side, ref: Ref) -> bool:
+def _is_linear(side: ProbedModel, ref: Ref) -> bool:
     for op in side.cone(ref).ops:
         is_sum = getattr(op.meaning, "function", "add") in ("add", "sum", "mean")
         if isinstance(op.meaning, Softmax) or not (is_sum or is_affine(side.flow, op)):
@@ -182,7 +184,7 @@ def _is_linear(side: Side, ref: Ref) -> bool:
     return True
 
 
-def _past_affines(side: Side, start: Ref) -> tuple[Cone, Array | None]:
+def _past_affines(side: ProbedModel, start: Ref) -> tuple[Cone, Array | None]:
     """The scales and shifts that follow a tensor, and its value as their moves arrange it."""
     flow, ref, end = side.flow, start, start
     array = kept = side.value(start)

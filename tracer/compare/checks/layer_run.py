@@ -10,17 +10,16 @@ from math import prod
 import numpy as np
 
 from tracer.compare.checks.layer_link import LayerLink
-from tracer.compare.pairing.weights import WeightRelation, unit
+from tracer.compare.pairing.weights import WeightRelation, unit_rows
 from tracer.compare.probing.cone_pair import ConePair, Leaves
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import Question
-from tracer.compare.probing.rounding import Shake
+from tracer.compare.probing.rounding import Perturbation
 from tracer.compare.probing.search import DifferenceSearch
-from tracer.compare.steps.known import Known
-from tracer.compare.steps.layers import Layer, sizes
-from tracer.compare.steps.op_kinds import function_of
-from tracer.compare.steps.unrounded import CLAMPS
+from tracer.compare.steps.constant_values import ConstantValue
+from tracer.compare.steps.layers import Layer, fixed_shape
+from tracer.compare.steps.probe_evaluator import CLAMPS
 from tracer.compare.thresholds import FACTOR_DEVIATIONS, FIT_SLACK, TOLERANCE
 from tracer.meanings.meaning import Array
 
@@ -35,16 +34,16 @@ def link_by_running(
 
     Both layers are then run with BEFORE's weights, so that the noise of rounding hides no fault.
     """
-    is_coarse = before.glimpse.storage or after.glimpse.storage
+    is_coarse = before.first_weights.storage or after.first_weights.storage
     if not weights or not is_coarse or weights.shift is not None:
         return _link(tester, before, after)
     exact = np.asarray(before.known.array, np.float32)
     rows = before.matrix(exact)[... if weights.rows is None else weights.rows]
     placed = np.empty(rows.size, np.float32)
-    places = after.matrix(np.arange(rows.size).reshape(sizes(after.weights)))
+    places = after.matrix(np.arange(rows.size).reshape(fixed_shape(after.weights)))
     placed[places] = rows if weights.scale is None else rows * weights.scale[:, None]
-    for layer, array in ((before, exact), (after, placed.reshape(sizes(after.weights)))):
-        layer.flow.constants.fixed[layer.weights] = Known(array)
+    for layer, array in ((before, exact), (after, placed.reshape(fixed_shape(after.weights)))):
+        layer.flow.constants.fixed[layer.weights] = ConstantValue(array)
     link = _link(tester, before, after)
     for layer in (before, after):
         layer.flow.constants.fixed.pop(layer.weights, None)
@@ -61,9 +60,9 @@ def _link(tester: EqualityTester, before: Layer, after: Layer) -> LayerLink | No
     for cone, layer in zip(cones, (before, after)):
         cone.ops.append(layer.op)
         cone.top = layer.result
-    if not (pair := tester.pair(cones)).is_level:
+    if not (pair := tester.pair(cones)).has_same_leaves:
         return None
-    random, base = np.random.default_rng(2), pair.usual_leaves()
+    random, base = np.random.default_rng(2), pair.first_leaves()
     if any(array is None for array in base.values()):
         return None
     runs, noise = [], np.zeros(())
@@ -88,7 +87,7 @@ def _holds_on_other_values(
     """Checks the fit on data that would show an epsilon or a clamp ahead of the layers."""
     make, search = link.as_link().make, DifferenceSearch(pair, probes)
     misfit, size = np.std(usual[1] - make(usual[0])), np.std(usual[1]) or 1
-    is_clamped = not CLAMPS.isdisjoint(map(function_of, pair.ops))
+    is_clamped = not CLAMPS.isdisjoint(op.function for op in pair.ops)
     for leaves in search.other_leaves((0.005, 20.0) if is_clamped else (0.005,)):
         if arrays := pair.replayed(leaves):
             growth = max(float(np.std(arrays[1]) / size), 1)
@@ -104,10 +103,10 @@ def _shuffled(random: np.random.Generator, array: Array | None) -> Array:
 
 
 def _noise(pair: ConePair, after: Layer, leaves: Leaves, exact: tuple[Array, Array]) -> Array:
-    """How far rounding moves each of AFTER's channels. One shaken run is held at a time."""
+    """How far rounding moves each of AFTER's channels. One perturbed run is held at a time."""
     powers, means, variances = [], [], []
     for seed in range(4):
-        old, new = map(np.subtract, pair.replayed(leaves, Shake(seed)) or exact, exact)
+        old, new = map(np.subtract, pair.replayed(leaves, Perturbation(seed)) or exact, exact)
         powers.append(np.square(after.by_place(new)).reshape(-1, after.rows).mean(0))
         means.append(old.mean())
         variances.append(old.var())
@@ -133,7 +132,7 @@ def _fit(link: LayerLink, runs: list[tuple[Array, Array]], noise: Array) -> bool
     x, y = np.subtract(ours, our_means, out=ours), np.subtract(theirs, their_means, out=theirs)
     choices: list[Array | None] = [None]
     if before.rows <= _MOST_ROWS:
-        rows = abs(unit(y[:256].T) @ unit(x[:256].T).T).argmax(1)
+        rows = abs(unit_rows(y[:256].T) @ unit_rows(x[:256].T).T).argmax(1)
         choices += [rows] if len({*rows.tolist()}) == len(rows) else []
     for rows in choices:
         left, means = (x, our_means) if rows is None else (x[:, rows], our_means[rows])

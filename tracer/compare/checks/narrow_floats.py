@@ -19,9 +19,9 @@ from tracer.compare.probing.probes import Probes
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, only_picks
+from tracer.compare.steps.estimates import ValueEstimates
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import function_of, held_dtype
-from tracer.compare.steps.usual import Usual
+from tracer.compare.steps.op_kinds import probe_dtype
 from tracer.compare.thresholds import OVERFLOW_HEADROOM
 from tracer.ir.arrays import as_dtype, finite_range
 from tracer.ir.dtypes import FLOATS
@@ -83,7 +83,7 @@ def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> FloatOverflow | 
 
     A cast that saturates is meant to clip a little, so it counts only if it clips on every input.
     """
-    flow, usual = bounds.flow, Usual(bounds.flow)
+    flow, usual = bounds.flow, ValueEstimates(bounds.flow)
     certain = {ref: one.most for ref, one in narrow.items() if bounds[ref].least > one.most}
     limits = certain | {
         ref: one.most
@@ -105,7 +105,7 @@ def _overflow(bounds: Bounds, narrow: Mapping[Ref, _Narrow]) -> FloatOverflow | 
 def _ordinary_inputs(flow: DataFlow, factor: float = 1) -> dict[Ref, Array]:
     probes, found = Probes(), {}
     for seed, ref in enumerate(flow.inputs):
-        dtype = held_dtype(ref)
+        dtype = probe_dtype(ref)
         if ref in flow.data and (array := probes.of_tensor(flow, ref, dtype, seed)) is not None:
             found[ref] = array * np.float32(factor) if dtype in FLOATS else array
     return found
@@ -121,7 +121,7 @@ def _scalars(flow: DataFlow, op: Step) -> Iterator[float]:
 
 def _terms(flow: DataFlow) -> dict[Step, float]:
     """The ops that add, multiply or divide by one number, with that number."""
-    ops = (op for op in flow.ops if function_of(op) in ("add", "mul", "div"))
+    ops = (op for op in flow.ops if op.function in ("add", "mul", "div"))
     return {op: number for op in ops for number in _scalars(flow, op)}
 
 
@@ -130,16 +130,16 @@ def _check_constants(ledger: Ledger, bounds: Bounds, partners: Mapping[Ref, Ref]
     before, after = ledger.flows
     news = {op: new for op, new in _terms(after).items() if _is_harmful(bounds, op, new)}
     olds = _terms(before) if news else {}
-    halved = {(function_of(op), float(np.float16(old))): op for op, old in olds.items()}
-    halved.update(
-        {(function_of(op), old): op for op, old in olds.items() if not 0 < abs(old) < inf}
-    )
+    halved = {(op.function, float(np.float16(old))): op for op, old in olds.items()}
+    halved.update({(op.function, old): op for op, old in olds.items() if not 0 < abs(old) < inf})
     for op, new in news.items():
-        twins = [*_twin(before, partners, op), halved.get((function_of(op), new))]
-        twin = next((one for one in twins if one in olds and np.float16(olds[one]) == new), None)
-        if twin and olds[twin] != new:
-            lost = LostConstant(function_of(op), olds[twin], new)
-            reason = Reason.between("overflow" if new else "underflow", twin, op, lost)
+        candidates = [*_counterpart(before, partners, op), halved.get((op.function, new))]
+        counterpart = next(
+            (one for one in candidates if one in olds and np.float16(olds[one]) == new), None
+        )
+        if counterpart and olds[counterpart] != new:
+            lost = LostConstant(op.function, olds[counterpart], new)
+            reason = Reason.between("overflow" if new else "underflow", counterpart, op, lost)
             ledger.report(reason, op.results[0], explains=True)
 
 
@@ -147,13 +147,13 @@ def _is_harmful(bounds: Bounds, op: Step, number: float) -> bool:
     """A mask may add -inf, but its (1 - keep) * -inf is NaN for all that is kept."""
     if op.results[0].fact.dtype != _HALF or 0 < abs(number) < inf:
         return False
-    if function_of(op) == "add":
+    if op.function == "add":
         return number > 0
     others = (bounds[ref] for ref in op.operands if ref in bounds.flow.data)
-    return number >= 0 or function_of(op) == "div" or any(not one.least for one in others)
+    return number >= 0 or op.function == "div" or any(not one.least for one in others)
 
 
-def _twin(before: DataFlow, partners: Mapping[Ref, Ref], op: Step) -> list[Step]:
+def _counterpart(before: DataFlow, partners: Mapping[Ref, Ref], op: Step) -> list[Step]:
     ref = partners.get(op.results[0])
     return [before.maker[ref]] if ref and ref in before.maker else []
 
@@ -162,7 +162,7 @@ def _epsilon(flow: DataFlow, op: Step) -> float | None:
     """What an op adds or clamps to, if that may be there to keep a divisor from 0."""
     if isinstance(op.meaning, Norm):
         return op.meaning.epsilon
-    if function_of(op) not in ("add", "max", "clip"):
+    if op.function not in ("add", "max", "clip"):
         return None
     return next(iter([*_scalars(flow, op), *getattr(op.meaning, "params", ())]), None)
 
@@ -174,7 +174,7 @@ def _pole(flow: DataFlow, op: Step) -> Step | None:
     refs, met = [op.results[0]], set()
     for ref in refs:
         for user in flow.users(ref):
-            function = function_of(user)
+            function = user.function
             if function in _POLES and (function != "div" or user.operands[1] is ref):
                 return user
             if (function == "sqrt" or only_picks(user)) and user not in met:
@@ -194,13 +194,15 @@ def _check_epsilons(ledger: Ledger, partners: Mapping[Ref, Ref]) -> None:
     if not lost:
         return
     found = None
-    if any(held_dtype(ref) in FLOATS for ref in after.inputs):
+    if any(probe_dtype(ref) in FLOATS for ref in after.inputs):
         limits = dict.fromkeys(poles, float(np.finfo(np.float32).max))
         found = OverflowRun(after, limits, _ordinary_inputs(after, factor=0)).first_harmful()
     op = poles[found.ref] if found else next(iter(poles.values()))
-    twin = next(one for one in (*_twin(before, partners, op), *lost) if one in lost)
-    epsilon = LostEpsilon(lost[twin])
+    counterpart = next(one for one in (*_counterpart(before, partners, op), *lost) if one in lost)
+    epsilon = LostEpsilon(lost[counterpart])
     if found:
-        ledger.report(Reason.between("underflow", twin, op, epsilon), op.results[0], explains=True)
+        ledger.report(
+            Reason.between("underflow", counterpart, op, epsilon), op.results[0], explains=True
+        )
     else:
         ledger.conditions.append(epsilon)

@@ -15,13 +15,13 @@ import numpy as np
 
 from tracer import dims
 from tracer.compare.details import LostFractions, LostWholeNumber
-from tracer.compare.pairing.sizing import Sized
+from tracer.compare.pairing.sizing import TracePair
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, formulas, only_picks, whole_domain
 from tracer.compare.steps.domains import rows_indexed
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, function_of, held_dtype
+from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS, probe_dtype
 from tracer.compare.thresholds import SMALL_WHOLE
 from tracer.engine.record import Trace
 from tracer.ir.arrays import as_dtype
@@ -57,7 +57,7 @@ class _Loss(NamedTuple):
 class NarrowIntegers:
     """The losses are found once, for all the sizes that are compared."""
 
-    def __init__(self, symbolic: Sized) -> None:
+    def __init__(self, symbolic: TracePair) -> None:
         self._traces = symbolic.before, symbolic.after
         self._losses: list[dict[int, _Loss]] = []  # each side's first, by the type's limit
 
@@ -115,7 +115,7 @@ def _may_narrow(op: Step) -> bool:
         return is_narrow or (dtype == "int64" and source not in ("int32", "int64", "bool"))
     if dtype not in INTEGERS:
         return dtype in _HALVES and isinstance(op.meaning, Range)
-    return dtype != "int64" and function_of(op) in _GROWING and not op.results[0].fact.is_concrete
+    return dtype != "int64" and op.function in _GROWING and not op.results[0].fact.is_concrete
 
 
 def _same_site(flow: DataFlow, site: Visit) -> Visit | None:
@@ -129,10 +129,10 @@ def _losses(flow: DataFlow) -> Iterator[_Loss]:
         op = flow.maker.get(ref)
         types = [(one.dtype, one.site) for one in flow.graph.roundings.get(ref, ())]
         types = [(dtype, site) for dtype, site in types if dtype in _HALVES]
-        if op and (isinstance(op.meaning, Cast | Range) or function_of(op) in _GROWING):
-            types.insert(0, (held_dtype(ref), op.site))
+        if op and (isinstance(op.meaning, Cast | Range) or op.function in _GROWING):
+            types.insert(0, (probe_dtype(ref), op.site))
         elif not op and (users := flow.users(ref)) and bounds[ref].size < inf:
-            types.insert(0, (held_dtype(ref), users[0].site))
+            types.insert(0, (probe_dtype(ref), users[0].site))
         for dtype, site in types:
             if dtype and (loss := _loss(bounds, ref, whole, dtype, site)):
                 yield loss
@@ -166,7 +166,7 @@ def _whole_tensors(flow: DataFlow) -> dict[Ref, _WholeNumbers]:
 def _whole_result(
     flow: DataFlow, op: Step, found: dict[Ref, _WholeNumbers]
 ) -> _WholeNumbers | None:
-    meaning, function, fact = op.meaning, function_of(op), op.results[0].fact
+    meaning, function, fact = op.meaning, op.function, op.results[0].fact
     if isinstance(meaning, TopK) or function.startswith("arg"):
         return _WholeNumbers("place", None, True)
     if fact.dtype == "bool" or formulas(flow, op.results[0]):
@@ -177,7 +177,7 @@ def _whole_result(
         return _WholeNumbers("position", None, True) if is_count else None
     varying = [ref for ref in op.operands if ref in flow.data]
     if only_picks(op) and not isinstance(meaning, Concat):
-        is_table = op.operands[0] not in flow.data and held_dtype(op.results[0]) in INTEGERS
+        is_table = op.operands[0] not in flow.data and probe_dtype(op.results[0]) in INTEGERS
         return _WholeNumbers("number", None, True) if is_table else found.get(op.operands[0])
     first = next((found[ref] for ref in varying if ref in found), None)
     if type(meaning) is Cast:
@@ -209,17 +209,17 @@ def _loss(bounds: Bounds, ref: Ref, whole: _WholeNumbers, dtype: str, site: Visi
         if dtype in FLOATS and not any(map(_tells_apart, uses)):
             return None
         # An input that is hashed may hold any number.
-        is_sure = whole.role == "number" and any(function_of(op) in _HASHING for op in uses)
+        is_sure = whole.role == "number" and any(op.function in _HASHING for op in uses)
     elif dtype in FLOATS:
         if not any(_tells_apart(op) for op in uses):
-            turns = any(function_of(op) in ("sin", "cos") for op in uses)
+            turns = any(op.function in ("sin", "cos") for op in uses)
             if are_all and not turns:
                 return None  # it is a quantity like any other, and may be rounded
             is_detour = any(one.dtype not in _HALVES for one in flow.graph.roundings.get(ref, ()))
             is_sure &= turns and (is_detour or not is_open)
-    elif is_open and ref in flow.maker and function_of(flow.maker[ref]) in _GROWING:
+    elif is_open and ref in flow.maker and flow.maker[ref].function in _GROWING:
         is_sure = False
-    is_input = ref is whole.source and dtype == held_dtype(ref)
+    is_input = ref is whole.source and dtype == probe_dtype(ref)
     return _Loss(_lost(dtype, (least, most), whole, (low, high), is_input), site, is_sure)
 
 
@@ -248,7 +248,7 @@ def _uses(flow: DataFlow, ref: Ref) -> tuple[list[Step], bool]:
             )
             is_outer = isinstance(op.meaning, PRODUCTS) and 1 in (one.fact.shape or ())[-2:]
             is_passed = is_plain or is_outer or (only_picks(op) and _is_picked(op, one))
-            if is_passed and op not in uses and function_of(op) not in ("sin", "cos"):
+            if is_passed and op not in uses and op.function not in ("sin", "cos"):
                 refs += op.results[:1]
             uses[op] = None
     return [*uses], len(refs) <= _MOST_FOLLOWED
@@ -268,4 +268,4 @@ def _tells_apart(op: Step) -> bool:
     held = [one for ref in op.operands for one in ref.fact.contents or ()]
     numbers = [one for one in held if isinstance(one, int | float)]
     is_small = numbers and all(abs(one) < SMALL_WHOLE for one in numbers)
-    return function_of(op) in ("mod", "rem") or (function_of(op) in COMPARISONS and not is_small)
+    return op.function in ("mod", "rem") or (op.function in COMPARISONS and not is_small)

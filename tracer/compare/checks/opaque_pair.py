@@ -10,20 +10,20 @@ from tracer.compare.details import ChangedSetting
 from tracer.compare.faults.blame import FaultFinder
 from tracer.compare.faults.layout import is_shuffle
 from tracer.compare.faults.rare_values import changed_elements
-from tracer.compare.pairing.identical import STATED, Keys, meaning_key, plain, without_bodies
+from tracer.compare.pairing.keys import STATED, StepKeys, hashable, meaning_key, without_bodies
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.closeness import are_equal
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.meanings.control import LoopEnd, LoopStart
 from tracer.meanings.indexing import NonZero
 from tracer.meanings.shape_only import Opaque, ShapeOnly, Stated
 from tracer.steps.record import Step
 
 
-def check_opaque(finder: FaultFinder, keys: Keys, ours: Step, theirs: Step) -> None:
+def check_opaque(finder: FaultFinder, keys: StepKeys, ours: Step, theirs: Step) -> None:
     before, after = finder.ledger.flows
     places = (
         [ref in before.data for ref in ours.operands],
@@ -106,7 +106,7 @@ def _shows_operands(op: Step) -> bool:
 def _tie_results(finder: FaultFinder, ours: Step, theirs: Step) -> None:
     for left, right in zip(ours.results, theirs.results):
         if left.fact.size == right.fact.size:
-            way = None if left.fact.size is None else as_is(sizes(left), sizes(right))
+            way = None if left.fact.size is None else as_is(fixed_shape(left), fixed_shape(right))
             if way and _is_turned(ours, theirs):
                 way = Arrangement(way.split, (1, 0), way.shape)
             finder.matcher.tie(right, TensorLink(left, way.apply) if way else TensorLink(left), way)
@@ -139,7 +139,7 @@ def _changed_attribute(flows: Sequence[DataFlow], ours: Step, theirs: Step) -> R
         return None
     for name, value in left.items():
         is_read = name[:1] != "_" and name not in ours.site.unread
-        if is_read and name in right and plain(value) != plain(right[name]):
+        if is_read and name in right and hashable(value) != hashable(right[name]):
             return Reason.between(
                 "attribute", ours, theirs, ChangedSetting(name, value, right[name])
             )

@@ -1,6 +1,6 @@
 """Tests the unproved steps at more sizes, and finds the size from which the models differ.
 
-An edge is a number that a step holds a size against, such as the length of a window.
+A size threshold is a number that a step holds a size against, such as the length of a window.
 """
 
 from __future__ import annotations
@@ -12,22 +12,22 @@ from tracer import dims
 from tracer.compare.checks.size_trials import SizeTrial, SizeTrials
 from tracer.compare.conditions import RefusedSizes, UntestedSizes, condition_kind
 from tracer.compare.details import ChangedThreshold, UntestedThreshold
-from tracer.compare.pairing.sizing import Sized, Sizing, same_op
-from tracer.compare.proof.remainder import Remainder, UnprovedPart
+from tracer.compare.pairing.sizing import Sizing, TracePair, same_op
+from tracer.compare.proof.unproved_parts import UnprovedPart, UnprovedParts
 from tracer.compare.record import Comparison, FailingSizes, Onset, Reason, Region
-from tracer.compare.sizes.edges import TABLES, SizeThreshold
 from tracer.compare.sizes.links import is_sum
-from tracer.compare.sizes.space import Sizes
+from tracer.compare.sizes.size_thresholds import TABLE_KINDS, SizeThreshold
+from tracer.compare.sizes.space import SymbolSizes
 from tracer.compare.thresholds import PAST_AN_EDGE
 from tracer.meanings.slicing import Slice
 from tracer.steps.record import Step, Visit
 
 # Compares at some sizes. The dict has the layers to skip, and whether a like one is tested.
-Compare: TypeAlias = Callable[[Sized, dict[Step, bool]], Comparison]
+Compare: TypeAlias = Callable[[TracePair, dict[Step, bool]], Comparison]
 
-_NEAR = 2  # from an edge to the size at which it shows, as tests and counts are off by one
+_NEAR = 2  # from a threshold to the size at which it shows, as tests and counts are off by one
 _MOST_PROBED = 20  # sizes, in the search for the one from which the models differ
-# Kinds of fault that an edge explains better. At numbers, a mask made from sizes is a constant.
+# Kinds of fault that a threshold explains better. At numbers, a mask made from sizes is a constant.
 _VAGUE = frozenset(
     {"values", "constant", "op", "added", "removed", "bias", "scale", "slice", "activation"}
     | {"wiring", "output-shape"}
@@ -35,7 +35,7 @@ _VAGUE = frozenset(
 
 
 class OtherSizes:
-    def __init__(self, sizing: Sizing, remainder: Remainder, compare: Compare) -> None:
+    def __init__(self, sizing: Sizing, remainder: UnprovedParts, compare: Compare) -> None:
         self._sizing, self._remainder, self._compare = sizing, remainder, compare
         self._trials = SizeTrials(sizing, remainder)
 
@@ -48,15 +48,15 @@ class OtherSizes:
         # What is discarded at the first sizes may be kept at others.
         doubts = {reason.kind for region in first.regions for reason in region.reasons}
         plain = self._trials.plain() if doubts <= {"discarded"} else ()
-        for trial in (*self._trials.at_edges(), *plain):
-            if trial.sizes in done and not trial.edges:
+        for trial in (*self._trials.at_thresholds(), *plain):
+            if trial.sizes in done and not trial.thresholds:
                 continue
             done.append(trial.sizes)
             sized = self._sizing.at(trial.sizes)
             if sized.before.errors:
                 continue
-            stated = self._sizing.told(trial.sizes)
-            if sized.after.errors and not trial.edges:
+            stated = self._sizing.reported(trial.sizes)
+            if sized.after.errors and not trial.thresholds:
                 first.conditions = [*first.conditions, RefusedSizes(stated)]
                 continue
             other = self._compare(sized, self._skipped(trial.parts))
@@ -67,9 +67,9 @@ class OtherSizes:
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other
         for sizes in self._trials.too_large[:1]:
-            first.conditions = [*first.conditions, UntestedSizes(self._sizing.told(sizes))]
-        for edge, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
-            self._doubt(found, edge, sizes)
+            first.conditions = [*first.conditions, UntestedSizes(self._sizing.reported(sizes))]
+        for threshold, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
+            self._doubt(found, threshold, sizes)
         return found
 
     def _skipped(self, parts: Sequence[UnprovedPart]) -> dict[Step, bool]:
@@ -79,19 +79,19 @@ class OtherSizes:
 
     def _explain_first(self, found: Comparison) -> None:
         """A short window already shows at the first sizes. Its onset is still worth finding."""
-        if (trial := self._trials.past_short_edge()) and self._differs(trial, trial.sizes):
+        if (trial := self._trials.past_short_threshold()) and self._differs(trial, trial.sizes):
             self._explain_onset(found, trial)
 
-    def _differs(self, trial: SizeTrial, sizes: Sizes) -> bool:
+    def _differs(self, trial: SizeTrial, sizes: SymbolSizes) -> bool:
         sized, skipped = self._sizing.at(sizes), self._skipped(trial.parts)
         return not sized.before.errors and self._compare(sized, skipped).verdict == "different"
 
     def _explain(self, found: Comparison, trial: SizeTrial) -> None:
         """Adds to the first fault the sizes at which it shows."""
         if not self._explain_onset(found, trial):
-            reason, stated = found.having("different")[0].reasons[0], self._sizing.told
+            reason, stated = found.having("different")[0].reasons[0], self._sizing.reported
             reason.sizes = FailingSizes(stated(trial.sizes), stated(self._sizing.sizes))
-            self._name_threshold(found, trial, () if trial.grown else trial.edges)
+            self._name_threshold(found, trial, () if trial.grown else trial.thresholds)
         # All of it agreed at the first sizes, so a vague second fault follows from the first.
         first, *others = found.having("different")
         first.reasons = [first.reasons[0], *_specific(first.reasons[1:])]
@@ -103,18 +103,23 @@ class OtherSizes:
         name = trial.grown
         if name is None or (onset := self._onset(trial, name)) is None:
             return False
-        gaps = {edge: abs((self._trials.crossing(edge, name) or 0) - onset) for edge in trial.edges}
-        near = sorted(trial.edges, key=gaps.__getitem__)
+        gaps = {
+            threshold: abs((self._trials.crossing(threshold, name) or 0) - onset)
+            for threshold in trial.thresholds
+        }
+        near = sorted(trial.thresholds, key=gaps.__getitem__)
         is_total = is_sum(size := near[0].size)
         reason = found.having("different")[0].reasons[0]
         if is_total:
             reason.sizes = Onset(str(size), dims.evaluate(size, trial.sizes | {name: onset}), True)
         else:
             reason.sizes = Onset(name, onset, self._trials.roles[name] == "tokens")
-        lone = [edge for edge in near if any(edge in side for side in trial.lone)]
+        lone = [threshold for threshold in near if any(threshold in side for side in trial.lone)]
         is_met = bool(lone) and gaps[lone[0]] <= _NEAR + onset * PAST_AN_EDGE
         firsts = {e for s in self._remainder.steps for e in s if s[e] in self._remainder.firsts}
-        tables = [edge for edge in near if edge.kind in TABLES and edge in firsts]
+        tables = [
+            threshold for threshold in near if threshold.kind in TABLE_KINDS and threshold in firsts
+        ]
         self._name_threshold(found, trial, lone if is_met else tables)
         if reason.kind in _VAGUE - {"slice", "output-shape"}:
             reason.kind, reason.detail = "length", None
@@ -123,10 +128,10 @@ class OtherSizes:
     def _onset(self, trial: SizeTrial, name: str) -> int | None:
         """The least size at which the models differ, if they agree just below it.
 
-        It is a bisection that first tries the sizes beside the edges.
+        It is a bisection that first tries the sizes beside the thresholds.
         """
         space, good, bad = self._trials.space, 0, trial.sizes[name]
-        crossings = [self._trials.crossing(edge, name) for edge in trial.edges]
+        crossings = [self._trials.crossing(threshold, name) for threshold in trial.thresholds]
         likely = sorted({1, *[n + step for n in crossings if n for step in (-1, 0, 1)]})
         for _ in range(_MOST_PROBED):
             inside = [size for size in likely if good < size < bad]
@@ -142,29 +147,31 @@ class OtherSizes:
         return None
 
     def _name_threshold(
-        self, found: Comparison, trial: SizeTrial, edges: Sequence[SizeThreshold]
+        self, found: Comparison, trial: SizeTrial, thresholds: Sequence[SizeThreshold]
     ) -> None:
-        """Blames the op that has the first edge, and the other side's nearest like it."""
+        """Blames the op that has the first threshold, and the other side's nearest like it."""
         region, steps = found.having("different")[0], self._remainder.steps
         reason = region.reasons[0]
-        if not edges:
+        if not thresholds:
             return
-        like = [edge for edge in edges if edge.size == edges[0].size]
+        like = [threshold for threshold in thresholds if threshold.size == thresholds[0].size]
         held = trial.lone if any(like[0] in side for side in trial.lone) else steps
-        own = [next((edge for edge in like if edge in side), None) for side in held]
-        ours, theirs = (self._visit(found, side, edge) for side, edge in enumerate(own))
+        own = [next((threshold for threshold in like if threshold in side), None) for side in held]
+        ours, theirs = (self._visit(found, side, threshold) for side, threshold in enumerate(own))
         region.before = [*dict.fromkeys(filter(None, [*region.before, ours]))]
         region.after = [*dict.fromkeys(filter(None, [*region.after, theirs]))]
         if reason.kind in _VAGUE:
             is_cut = all(isinstance(one[e].meaning, Slice) for one, e in zip(steps, own) if e)
             reason.kind = "slice" if is_cut and like[0].kind == "bound" else "length"
-            edge = own[1] or own[0] or like[0]
-            reason.detail = ChangedThreshold(edge.kind, edge.size, *map(_stated_number, own))
+            threshold = own[1] or own[0] or like[0]
+            reason.detail = ChangedThreshold(
+                threshold.kind, threshold.size, *map(_stated_number, own)
+            )
             reason.before, reason.after = ours or reason.before, theirs or reason.after
 
-    def _doubt(self, found: Comparison, edge: SizeThreshold, sizes: Sizes) -> None:
-        ours, theirs = (self._visit(found, side, edge) for side in (0, 1))
-        untested = UntestedThreshold(edge.size, edge.number, self._sizing.told(sizes))
+    def _doubt(self, found: Comparison, threshold: SizeThreshold, sizes: SymbolSizes) -> None:
+        ours, theirs = (self._visit(found, side, threshold) for side in (0, 1))
+        untested = UntestedThreshold(threshold.size, threshold.number, self._sizing.reported(sizes))
         reason = Reason("too-long", untested, ours, theirs)
         region = next((r for r in found.regions if ours in r.before or theirs in r.after), None)
         if region is None:
@@ -172,23 +179,23 @@ class OtherSizes:
             found.regions = [*found.regions, region]
         region.status, region.reasons, region.is_proved = "undecided", [reason], False
 
-    def _visit(self, found: Comparison, side: int, edge: SizeThreshold | None) -> Visit | None:
-        step = self._remainder.steps[side].get(edge) if edge else None
+    def _visit(self, found: Comparison, side: int, threshold: SizeThreshold | None) -> Visit | None:
+        step = self._remainder.steps[side].get(threshold) if threshold else None
         return same_op((found.before, found.after)[side], step.site) if step else None
 
 
-def _stated_number(edge: SizeThreshold | None) -> int | None:
+def _stated_number(threshold: SizeThreshold | None) -> int | None:
     """The number as the model has it. The threshold of a chunk lies at twice its length."""
-    if edge is None:
+    if threshold is None:
         return None
-    return (edge.number + 1) // 2 if edge.kind == "chunk" else edge.number
+    return (threshold.number + 1) // 2 if threshold.kind == "chunk" else threshold.number
 
 
 def _specific(reasons: Sequence[Reason]) -> list[Reason]:
     return [reason for reason in reasons if reason.kind not in _VAGUE]
 
 
-def _add_to(first: Comparison, other: Comparison, sizes: Sizes) -> None:
+def _add_to(first: Comparison, other: Comparison, sizes: SymbolSizes) -> None:
     kinds = {*map(condition_kind, first.conditions)}
     added = [one for one in other.conditions if condition_kind(one) not in kinds]
     first.conditions = [*first.conditions, *added]

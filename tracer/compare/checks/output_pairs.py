@@ -12,7 +12,14 @@ from functools import cached_property
 from tracer.analyses.feedback import fed_back
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.checks.walk import PairWalk
-from tracer.compare.pairing.ports import Ladder, Pairing, Rung, by_mapping, by_names, fits
+from tracer.compare.pairing.ports import (
+    Pairing,
+    PairingRule,
+    PortPairer,
+    by_mapping,
+    by_names,
+    fits,
+)
 from tracer.compare.record import PortPair
 from tracer.compare.steps.variables import FollowedVariable, is_unchanged
 from tracer.engine.naming import title
@@ -38,28 +45,28 @@ class OutputPairs:
 
     def ports(self, mapping: Mapping[str, str]) -> list[PortPair]:
         """Pairs by the strongest evidence first: state, `mapping`, names, values, then shapes."""
-        ladder = Ladder(*[range(len(flow.outputs)) for flow in self._flows])
+        ladder = PortPairer(*[range(len(flow.outputs)) for flow in self._flows])
         self._bound = self._bindings()
         for i, j in self._bound.items():
             ladder.pair(i, j, "state")
         names = [by_mapping(self._values, mapping), *by_names(self._values)]
-        ladder.climb(*map(self._for_outputs, names))
+        ladder.apply_rules(*map(self._for_outputs, names))
         uses = [
-            Rung("use", self._proof_keys, self._is_proved),
-            Rung("use", self._match_keys),
-            Rung("use", lambda side, at: [self._ref(side, at).fact.size], self.is_equal),
+            PairingRule("use", self._proof_keys, self._is_proved),
+            PairingRule("use", self._match_keys),
+            PairingRule("use", lambda side, at: [self._ref(side, at).fact.size], self.is_equal),
         ]
         support = self._walk.matcher.support
         likes = [
-            Rung("use", lambda side, at: [support.get(self._ref(side, at))], self._fits),
-            Rung("shape", lambda *_: [0], self._fits),
+            PairingRule("use", lambda side, at: [support.get(self._ref(side, at))], self._fits),
+            PairingRule("shape", lambda *_: [0], self._fits),
         ]
-        ladder.climb(*map(self._for_outputs, uses), *uses)
-        ladder.line_up(*map(self._for_outputs, uses), *uses)
+        ladder.apply_rules(*map(self._for_outputs, uses), *uses)
+        ladder.pair_in_order(*map(self._for_outputs, uses), *uses)
         shared = self._shared_outputs(ladder, uses)
-        ladder.climb(*map(self._for_outputs, likes), *likes)
-        anything = Rung("", lambda *_: [0])
-        ladder.line_up(*map(self._for_outputs, likes), *likes, self._for_outputs(anything))
+        ladder.apply_rules(*map(self._for_outputs, likes), *likes)
+        anything = PairingRule("", lambda *_: [0])
+        ladder.pair_in_order(*map(self._for_outputs, likes), *likes, self._for_outputs(anything))
         found = [
             self._port(*pair) for pair in (*ladder.pairs(), *shared) if self._counts(*pair[:2])
         ]
@@ -130,20 +137,20 @@ class OutputPairs:
             if i in stores[0] and j in stores[1] and i is not None and j is not None
         }
 
-    def _shared_outputs(self, ladder: Ladder, uses: Sequence[Rung]) -> list[Pairing]:
+    def _shared_outputs(self, ladder: PortPairer, uses: Sequence[PairingRule]) -> list[Pairing]:
         """One output may be both a result and the next state, as a recurrent cell's is."""
         found: list[Pairing] = []
         for side in (0, 1):
             stores = [at for at in ladder.left[side] if at in self._variables[side]]
             others = range(len(self._flows[1 - side].trace.main.outputs))
-            again = Ladder(others, stores) if side else Ladder(stores, others)
-            again.line_up(*uses)
+            again = PortPairer(others, stores) if side else PortPairer(stores, others)
+            again.pair_in_order(*uses)
             for i, (j, _) in again.found.items():
                 ladder.set_aside(side, (i, j)[side])
                 found.append((i, j, "use"))
         return found
 
-    def _for_outputs(self, rung: Rung) -> Rung:
+    def _for_outputs(self, rung: PairingRule) -> PairingRule:
         return rung._replace(
             keys=lambda side, at: () if at in self._variables[side] else rung.keys(side, at)
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
 
-from tracer.compare.arrays.arrangements import transposing, usual
+from tracer.compare.arrays.arrangements import transposing, usual_arrangements
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.checks.output_pairs import OutputPairs
 from tracer.compare.checks.walk import PairWalk
@@ -22,7 +22,7 @@ from tracer.compare.pairing.codings import PortCoding, conversions
 from tracer.compare.probing.questions import EqualityResult, Question, Reader, unchanged
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.steps.branches import Branch
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.compare.thresholds import HALF_TOLERANCE, TOLERANCE
 from tracer.meanings.control import Choose
 from tracer.meanings.meaning import Array
@@ -129,8 +129,8 @@ def check_pair(
         answer = EqualityResult("same") if match else tester.answer(question)
         walk.unequal.account_for(question, answer).is_proved = match is not None
         return None
-    shapes = sizes(ours), sizes(theirs)
-    ways = _like(layout, shapes) or usual(*shapes) or list(transposing(*shapes))
+    shapes = fixed_shape(ours), fixed_shape(theirs)
+    ways = _like(layout, shapes) or usual_arrangements(*shapes) or list(transposing(*shapes))
     ways = ways[:1] if shapes[0] == shapes[1] and not may_move else ways
     for way in ways if match else ():
         if match and way.is_like(match.arrangement or way):

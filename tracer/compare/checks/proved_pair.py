@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
-from tracer.compare.pairing.weights import WeightRelation, relation
+from tracer.compare.pairing.weights import WeightRelation, weight_relation
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.probing.questions import Reader, TensorLink
-from tracer.compare.proof.proved import Proved
+from tracer.compare.proof.sized_proof import SizedProof
 from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.layers import Layer
 from tracer.meanings.meaning import Array
@@ -30,7 +30,7 @@ def claim_proved(matcher: Matcher, ours: Step, theirs: Step) -> LedgerEntry:
     return entry
 
 
-def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> bool:
+def take_layer(matcher: Matcher, proved: SizedProof, ours: Layer, theirs: Layer) -> bool:
     """Adds two proved layers. False if a test is still needed, to link their results."""
     link, proof = LayerLink(ours, theirs), proved.layers.get(theirs.op)
     match = proved.matches.get(theirs.result)
@@ -42,7 +42,7 @@ def take_layer(matcher: Matcher, proved: Proved, ours: Layer, theirs: Layer) -> 
         return False
     entry = claim_proved(matcher, ours.op, theirs.op)
     entry.rewrites += layer_rewrites(link, link.relation)
-    matcher.judge.after.sources.add(theirs.result)
+    matcher.tester.after.sources.add(theirs.result)
     if match:
         matcher.take_proved(match)
     else:  # a factor on the result was folded into the weights, on one side or on both
@@ -60,8 +60,8 @@ class _LazyLink(TensorLink):
     @cached_property
     def _link(self) -> TensorLink:
         ours, theirs = self._layers.before, self._layers.after
-        is_known = ours.glimpse.array is not None and theirs.glimpse.array is not None
-        self._layers.relation = relation(ours, theirs) if is_known else WeightRelation(True)
+        is_known = ours.first_weights.array is not None and theirs.first_weights.array is not None
+        self._layers.relation = weight_relation(ours, theirs) if is_known else WeightRelation(True)
         return self._layers.as_link()
 
     def make(self, result: Array) -> Array:

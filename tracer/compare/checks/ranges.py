@@ -18,11 +18,11 @@ from tracer.compare.faults.scaling import is_slight_shift
 from tracer.compare.record import Match, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.bounds import Bounds, only_picks
-from tracer.compare.steps.flow import DataFlow, Range
+from tracer.compare.steps.estimates import ValueEstimates
+from tracer.compare.steps.flow import DataFlow, ValueRange
 from tracer.compare.steps.intervals import UNBOUNDED, Bound
 from tracer.compare.steps.layers import Layer, layer_of
-from tracer.compare.steps.op_kinds import clamp_limits, function_of, is_activation, is_affine
-from tracer.compare.steps.usual import Usual
+from tracer.compare.steps.op_kinds import clamp_limits, is_activation, is_affine
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.movement import Concat
 from tracer.meanings.reduce import Softmax
@@ -97,7 +97,7 @@ def _is_faint_shift(fault: Reason) -> bool:
     found, is_scale = fault.detail, fault.rare and fault.rare.kind == "scale"
     if not (isinstance(found, ChangedElement) and is_scale and fault.after):
         return False
-    is_sum = all(function_of(step) == "add" for step in fault.after.steps)
+    is_sum = all(step.function == "add" for step in fault.after.steps)
     return is_sum and 2 * found.changed > found.total > 1
 
 
@@ -105,7 +105,11 @@ class _RangeChecker:
     def __init__(self, before: DataFlow, after: DataFlow, matches: Sequence[Match]) -> None:
         self.before, self.after = before, after
         self.partners = {match.after: match.before for match in matches}
-        self.old_bounds, self.bounds, self.usual = Bounds(before), Bounds(after), Usual(after)
+        self.old_bounds, self.bounds, self.usual = (
+            Bounds(before),
+            Bounds(after),
+            ValueEstimates(after),
+        )
         # The operands of a concat, for one, share a range that must suit them all.
         self.uses = Counter([held for ref, held in after.ranges.items() if _is_own(after, ref)])
         self.starts_relus_at_zero = any(
@@ -171,7 +175,7 @@ class _RangeChecker:
             return "faint"
         return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
-    def _by_sign(self, ref: Ref, limits: Range, bound: Bound) -> RangeProblem | None:
+    def _by_sign(self, ref: Ref, limits: ValueRange, bound: Bound) -> RangeProblem | None:
         """Judges a range by how much of it lies below 0.
 
         `ref` is BEFORE's tensor, since AFTER may have left its Relu to the range.
@@ -187,16 +191,16 @@ class _RangeChecker:
         return "wasted" if below > most and self.uses[limits] <= 1 else None
 
 
-def _is_tiny(limits: Range) -> bool:
+def _is_tiny(limits: ValueRange) -> bool:
     return limits[1] - limits[0] < thresholds.TINY_RANGE
 
 
-def _looks_unused(limits: Range) -> bool:
+def _looks_unused(limits: ValueRange) -> bool:
     """Whether it is the range that calibration gives a tensor that was always 0."""
     return _is_tiny(limits) or limits[1] - limits[0] in _UNIT_WIDTHS
 
 
-def _share_below_zero(held: Range) -> float:
+def _share_below_zero(held: ValueRange) -> float:
     low, high = held
     return -low / (high - low) if high > low else 0
 
@@ -218,7 +222,7 @@ def _is_probability(flow: DataFlow, ref: Ref) -> bool:
     op = flow.maker.get(flow.root(ref))
     if op and isinstance(op.meaning, Softmax):
         return not op.meaning.log
-    return op is not None and function_of(op) in ("sigmoid", "hard_sigmoid")
+    return op is not None and op.function in ("sigmoid", "hard_sigmoid")
 
 
 def _is_flag(flow: DataFlow, ref: Ref) -> bool:
@@ -266,7 +270,7 @@ def _is_output(flow: DataFlow, ref: Ref) -> bool:
 def _feeds_curve(flow: DataFlow, ref: Ref) -> bool:
     """Whether a softmax, a tanh or a sigmoid reads it. These vary only within a few units."""
     return any(
-        isinstance(op.meaning, Softmax) or function_of(op) in ("tanh", "sigmoid")
+        isinstance(op.meaning, Softmax) or op.function in ("tanh", "sigmoid")
         for op in flow.users(ref)
     )
 
@@ -276,7 +280,7 @@ def _is_hidden_and_signed(flow: DataFlow, ref: Ref) -> bool:
 
     The last layer is left out, since it may be trained to give only positive numbers.
     """
-    source = _source_layer(flow, ref, lambda op: function_of(op) == "tanh")
+    source = _source_layer(flow, ref, lambda op: op.function == "tanh")
     weights = source.known.array if source else None
     if source is None or weights is None or source.rows < thresholds.LEAST_CHANNELS:
         return False
@@ -300,7 +304,7 @@ def _feeds_layer(flow: DataFlow, ref: Ref) -> bool:
         for op in flow.users(one):
             if layer_of(flow, op):
                 return True
-            is_sum = function_of(op) == "add"
+            is_sum = op.function == "add"
             if (op.is_move or is_sum or is_affine(flow, op)) and op.results[0] not in refs:
                 refs += op.results
     return False

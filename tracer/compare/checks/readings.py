@@ -11,21 +11,21 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from tracer.compare.details import SelectionCuts, UntestedNumber
-from tracer.compare.pairing.sizing import Sized
+from tracer.compare.pairing.sizing import TracePair
 from tracer.compare.record import Comparison, Reason, Region
 from tracer.compare.sizes.data_sizes import DataSizes
 from tracer.compare.sizes.given import GivenSizes
-from tracer.compare.steps.reading import Reading
+from tracer.compare.steps.reading import ControlReading
 from tracer.compare.thresholds import DATA_SIZES
 from tracer.meanings.control import Choose, LoopEnd
 
 
 @dataclass(slots=True)
 class Readings:
-    sized: Sized
+    sized: TracePair
     is_proved: bool
     # It gives None if a size was given that the other model has no counterpart for.
-    compared: Callable[[Sized, Reading], Comparison | None]
+    compared: Callable[[TracePair, ControlReading], Comparison | None]
 
     def decided(self) -> Comparison:
         """Sizes that depend on data are given numbers. If that decides nothing, they are run."""
@@ -33,7 +33,9 @@ class Readings:
         first = self._at_numbers(sizes) if sizes else None
         if first and first.verdict != "undecided":
             return first
-        last = self._read(self.sized, Reading(runs_selections=bool(sizes) and not self.is_proved))
+        last = self._read(
+            self.sized, ControlReading(runs_selections=bool(sizes) and not self.is_proved)
+        )
         assert last is not None
         if sizes and last.verdict == "same" and not self.is_proved:
             _doubt_untested(last, sizes, range(DATA_SIZES[0] + 1))
@@ -45,7 +47,7 @@ class Readings:
         if not given or not first or first.verdict != "same" or self.is_proved:
             return first
         cuts, tested = sizes.lone_cuts(), {given.size}
-        for other in sizes.at_turns(given.size):
+        for other in sizes.at_turning_points(given.size):
             if (second := self._at(other)) is None:
                 continue
             if second.verdict == "different" and any(cuts):
@@ -59,12 +61,12 @@ class Readings:
 
     def _at(self, given: GivenSizes) -> Comparison | None:
         sized = replace(self.sized, before=given.traces[0], after=given.traces[1])
-        found = self._read(sized, Reading(shaped=given.shaped, held=given.held))
+        found = self._read(sized, ControlReading(shaped=given.shaped, held=given.held))
         if found:
             given.tell(found)
         return found
 
-    def _read(self, sized: Sized, reading: Reading) -> Comparison | None:
+    def _read(self, sized: TracePair, reading: ControlReading) -> Comparison | None:
         """Loops of one format are compared op by op first, which places a fault inside them.
 
         Across formats their bodies seldom correspond, and it is better to run them. Branches are
@@ -84,7 +86,10 @@ class Readings:
 
 def _doubt_untested(found: Comparison, sizes: DataSizes, tested: Collection[int]) -> None:
     """Adds a doubt if only one side cuts or tests a size, and no test was that long."""
-    cuts, turns = sizes.lone_cuts(), [turn for turn in sizes.lone_turns() if turn not in tested]
+    cuts, turns = (
+        sizes.lone_cuts(),
+        [turn for turn in sizes.lone_turning_points() if turn not in tested],
+    )
     if any(cut >= max(tested) for side in cuts for cut in side):
         reason = Reason("selection", SelectionCuts(*cuts))
     elif turns:

@@ -12,12 +12,12 @@ from tracer import dims
 from tracer.compare.checks.interface import entry_at
 from tracer.compare.conditions import LinkedSize
 from tracer.compare.details import PinnedSize, ShorterLimit, TiedAxes
-from tracer.compare.pairing.sizing import Sized, Sizing, same_op
+from tracer.compare.pairing.sizing import Sizing, TracePair, same_op
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.sizes.links import is_sum
-from tracer.compare.sizes.needs import names_in, statement
-from tracer.compare.sizes.space import Sizes, Space
+from tracer.compare.sizes.requirements import names_in, statement
+from tracer.compare.sizes.space import SizeSpace, SymbolSizes
 from tracer.compare.thresholds import PINNED_SPAN
 from tracer.dims import Dim
 from tracer.dims.expr import bare
@@ -27,7 +27,7 @@ from tracer.steps.finding import Requirement
 _NEIGHBOURS = 64  # on either side of a size, which are tried for a remainder or a least size
 
 
-def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links: bool) -> None:
+def check_size_limits(ledger: Ledger, sizing: Sizing, sized: TracePair, needs_links: bool) -> None:
     """`needs_links` says that the verdict holds only for the sizes as they were linked."""
     ledger.conditions += _links(sizing, needs_links)
     if tie := next(_tied_axes(sizing, sized), None):
@@ -37,7 +37,7 @@ def check_size_limits(ledger: Ledger, sizing: Sizing, sized: Sized, needs_links:
     if not extra or not sized.both_run:
         return
     ours, theirs, ops = (
-        Space(sizing.names, sizing.unpinned, needs)
+        SizeSpace(sizing.names, sizing.unpinned, needs)
         for needs in (sizing.needs[0], extra, [need for need in extra if need.site])
     )
     sizes = {name: sized.sizes[name] for name in ours.free}
@@ -68,7 +68,7 @@ def _links(sizing: Sizing, needs_links: bool) -> Iterator[LinkedSize]:
             yield LinkedSize(name, size)
 
 
-def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
+def _tied_axes(sizing: Sizing, sized: TracePair) -> Iterator[Reason]:
     """Reports an op of AFTER that needs two axes of one input to be equal, though both are declared
     free.
     """
@@ -81,7 +81,7 @@ def _tied_axes(sizing: Sizing, sized: Sized) -> Iterator[Reason]:
             yield Reason("pinned-dim", TiedAxes(name, size), after=op)
 
 
-def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None:
+def _fault(ours: SizeSpace, theirs: SizeSpace, sizes: SymbolSizes, name: str) -> Reason | None:
     """The fault if AFTER's ops pin a size, or stop short of BEFORE's limit."""
     most = theirs.limit(sizes, name)
     if most is None or not _runs_past(ours, sizes, name, most):
@@ -103,15 +103,17 @@ def _fault(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Reason | None
     return Reason("size-limit", ShorterLimit(size, before, after), after=need.site)
 
 
-def _runs_past(space: Space, sizes: Sizes, name: str, most: int) -> bool:
+def _runs_past(space: SizeSpace, sizes: SymbolSizes, name: str, most: int) -> bool:
     """Whether a model runs at some size over `most`. Its limit is the quicker test."""
     limit = space.limit(sizes, name)
     return (limit is None or limit > most) and space.next_size(sizes, name, most + 1) is not None
 
 
-def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Requirement]:
+def _refused(
+    ours: SizeSpace, theirs: SizeSpace, sizes: SymbolSizes, name: str
+) -> Iterator[Requirement]:
     """AFTER's needs that rule out a size at which BEFORE runs."""
-    if not theirs.needs_about(name):
+    if not theirs.requirements_on(name):
         return
     most, size = theirs.limit(sizes, name), sizes[name]
     if (
@@ -125,7 +127,7 @@ def _refused(ours: Space, theirs: Space, sizes: Sizes, name: str) -> Iterator[Re
     end = size + _NEIGHBOURS if most is None else min(size + _NEIGHBOURS, most)
     near = {*range(1, min(_NEIGHBOURS, size)), *range(max(size - _NEIGHBOURS, 1), end + 1)}
     runs = [sizes | {name: one} for one in sorted(near) if not ours.refusal(sizes, name, one)]
-    for need in theirs.needs_about(name):
+    for need in theirs.requirements_on(name):
         yield from [] if all(map(need.holds_at, runs)) else [need]
 
 

@@ -11,8 +11,8 @@ from tracer.compare.proof.proving import Proof
 from tracer.compare.record import PortPair
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.closeness import Closeness
+from tracer.compare.steps.constant_values import StoredForm
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.known import StoredForm
 from tracer.compare.steps.slabs import first_rows
 from tracer.steps.record import Step
 
@@ -27,7 +27,7 @@ def rounding(found: Closeness) -> RoundedWeights:
 
 def check_storage(ledger: Ledger, proof: Proof) -> None:
     """States the rounding of all weights but those of tested layers, which state their own."""
-    ledger.conditions += [rounding(one) for twins in proof.rounds for one in twins.rounded]
+    ledger.conditions += [rounding(one) for numbering in proof.rounds for one in numbering.rounded]
     tested = [entry for entry in ledger.entries if not entry.is_proved]
     before = _storages(ledger.flows[0], [op for entry in tested for op in entry.before])
     after = _storages(ledger.flows[1], [op for entry in tested for op in entry.after])

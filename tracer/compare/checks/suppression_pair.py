@@ -16,9 +16,9 @@ from tracer.compare.arrays.arrangements import as_is
 from tracer.compare.conditions import UsualBoxes
 from tracer.compare.details import ChangedSetting
 from tracer.compare.faults.blame import FaultFinder
+from tracer.compare.probing.probes import with_rows
 from tracer.compare.probing.questions import Question, TensorLink, unchanged
-from tracer.compare.probing.selections import with_rows
-from tracer.compare.proof.proved import Proved
+from tracer.compare.proof.sized_proof import SizedProof
 from tracer.compare.record import Reason
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, ENDLESS_SIZE, HALF_TOLERANCE, NO_LIMIT
 from tracer.ir.arrays import numpy_dtype
@@ -29,7 +29,7 @@ from tracer.steps.record import Ref, Step
 _NUMBERS = ("most", "overlap", "score", "sigma")  # the operands after the boxes and the scores
 
 
-def check_suppression(finder: FaultFinder, proved: Proved, ours: Step, theirs: Step) -> None:
+def check_suppression(finder: FaultFinder, proved: SizedProof, ours: Step, theirs: Step) -> None:
     ledger = finder.ledger
     entry = ledger.claim([ours], [theirs])
     questions = [_boxes(finder, ours, theirs), Question(ours.operands[1], theirs.operands[1])]
@@ -85,7 +85,7 @@ def _corners(boxes: Array) -> Array:
 
 def _changes(
     finder: FaultFinder,
-    proved: Proved,
+    proved: SizedProof,
     ours: Step,
     theirs: Step,
     numbers: dict[str, tuple[float, float]],

@@ -15,7 +15,7 @@ from tracer.compare.probing.questions import EqualityResult, Question, TensorLin
 from tracer.compare.record import Arrangement, Reason
 from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.layers import Layer, layer_of, layers_of, sizes
+from tracer.compare.steps.layers import Layer, fixed_shape, layer_of, layers_of
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.steps.record import Ref, Step
 
@@ -77,7 +77,7 @@ class UnequalSizes:
 
     def _repair_data(self, ours: Layer, theirs: Layer, outer: Question) -> bool:
         """Reports and repairs a fault in the data of two layers. True if there was one."""
-        tester, source, shape = self.finder.tester, sizes(ours.data), sizes(theirs.data)
+        tester, source, shape = self.finder.tester, fixed_shape(ours.data), fixed_shape(theirs.data)
         axes = dict(zip(theirs.data_order, ours.data_order))
         order = tuple([axes[axis] for axis in sorted(axes)])
         if len(source) != len(shape) or tuple([source[axis] for axis in order]) != shape:
@@ -115,7 +115,7 @@ class UnequalSizes:
             reason = diagnosis(
                 finder.matcher, question, EqualityResult("different"), cones, readers
             )
-            reason.results = sizes(ours.result), sizes(theirs.result)
+            reason.results = fixed_shape(ours.result), fixed_shape(theirs.result)
             finder.record(entry, reason, cones)
             for ref in duplicates(tester, cones[1]):
                 finder.ledger.join(entry, finder.ledger.owner_of(ref))

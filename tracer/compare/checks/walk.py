@@ -14,23 +14,22 @@ from tracer.compare.checks.proved_pair import claim_proved, take_layer
 from tracer.compare.checks.unequal_sizes import UnequalSizes
 from tracer.compare.conditions import PositionLimit
 from tracer.compare.faults.blame import FaultFinder
-from tracer.compare.pairing.anchors import Anchors, paired
+from tracer.compare.pairing.anchors import Anchors, pair_anchors
 from tracer.compare.pairing.codings import PortCoding, conversions
-from tracer.compare.pairing.identical import Keys
+from tracer.compare.pairing.keys import StepKeys
 from tracer.compare.probing.equality import EqualityTester
-from tracer.compare.probing.like_ops import share_equal_weights
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.op_constants import share_equal_weights
+from tracer.compare.probing.probed_model import ProbedModel
+from tracer.compare.probing.probes import Probes, is_selection, selection_probe
 from tracer.compare.probing.questions import TensorLink
-from tracer.compare.probing.selections import is_selection, selected
-from tracer.compare.probing.side import Side
-from tracer.compare.proof.forms import Form
-from tracer.compare.proof.proved import Proved
+from tracer.compare.proof.forms import MaskAssumption
+from tracer.compare.proof.sized_proof import SizedProof
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger
 from tracer.compare.steps.domains import domain_of
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import function_of, held_dtype, spans
+from tracer.compare.steps.op_kinds import probe_dtype, spans
 from tracer.compare.thresholds import ENDLESS_SIZE
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS
@@ -44,20 +43,20 @@ class PairWalk:
         self,
         flows: Sequence[DataFlow],
         inputs: Sequence[PortPair],
-        proved: Proved,
-        form: Form | None,
+        proved: SizedProof,
+        form: MaskAssumption | None,
     ) -> None:
         before, after = self.anchors = [
             Anchors(flow, proved.covered, form is not None) for flow in flows
         ]
-        self.proved, self.keys = proved, Keys()
+        self.proved, self.keys = proved, StepKeys()
         linked = {port.after: port.before for port in inputs if port.before and port.after}
-        pairs = self.pairs = paired(before, after, self._proved_pairs(), linked, self.keys)
+        pairs = self.pairs = pair_anchors(before, after, self._proved_pairs(), linked, self.keys)
         # Set if the proof assumed that two layers read the same data, and they do not.
         self.is_misled = not proved.is_whole
         self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
         share_equal_weights(flows, proved.covered)
-        sides = Side(before.flow, before.opaque), Side(after.flow, after.opaque)
+        sides = ProbedModel(before.flow, before.opaque), ProbedModel(after.flow, after.opaque)
         self.tester = EqualityTester(*sides, self.probes, self.ledger.conditions)
         self.matcher = Matcher(self.tester, self.ledger)
         self.finder = FaultFinder(self.matcher)
@@ -72,20 +71,24 @@ class PairWalk:
         pairs = {op: one.before for op, one in proved.layers.items()}
         for op in after.opaque.difference(pairs):
             match = proved.matches.get(op.results[0]) if op.results else None
-            if match and (twin := before.flow.maker.get(match.before)) in before.opaque and twin:
-                pairs[op] = twin
+            if (
+                match
+                and (counterpart := before.flow.maker.get(match.before)) in before.opaque
+                and counterpart
+            ):
+                pairs[op] = counterpart
         firsts = {ours: op for op in after.ops[::-1] if (ours := pairs.get(op))}
         olds, news = before.layers, after.layers
         return {op: ours for ours, op in firsts.items() if (op in news) == (ours in olds)}
 
-    def _feed(self, ports: Sequence[PortPair], form: Form | None) -> None:
+    def _feed(self, ports: Sequence[PortPair], form: MaskAssumption | None) -> None:
         """Gives each input a probe, and AFTER's the same one as BEFORE's."""
         before, after = self.tester.before, self.tester.after
         for seed, port in enumerate(ports):
             side, ref = (before, port.before) if port.before else (after, port.after)
             if ref is None or ref not in side.flow.data:
                 continue
-            kinds = [held_dtype(one) for one in (port.before, port.after) if one]
+            kinds = [probe_dtype(one) for one in (port.before, port.after) if one]
             dtype = next((kind for kind in kinds if kind not in FLOATS), kinds[0])
             ours, theirs = conversions(self.ledger.flows, port)
             dtype = kinds[0] if theirs else dtype
@@ -118,9 +121,9 @@ class PairWalk:
 
     @cached_property
     def _has_angles(self) -> bool:
-        return any(function_of(op) in ("sin", "cos") for op in self.ledger.flows[0].ops)
+        return any(op.function in ("sin", "cos") for op in self.ledger.flows[0].ops)
 
-    def _input(self, side: Side, ref: Ref, dtype: str | None, seed: int) -> Array | None:
+    def _input(self, side: ProbedModel, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         array = self.probes.of_tensor(side.flow, ref, dtype, seed)
         return None if array is None else _fed(ref, None, array)
 
@@ -138,9 +141,9 @@ class PairWalk:
                     side.given[ref] = partial(self.probes.of_layer, layer, seed)
                 elif is_selection(op):
                     self.probes.fixed.add(ref)
-                    side.given[ref] = partial(selected, side.flow, op, place, seed)
+                    side.given[ref] = partial(selection_probe, side.flow, op, place, seed)
                 else:
-                    given = side.flow, ref, held_dtype(ref), seed + 7919 * place
+                    given = side.flow, ref, probe_dtype(ref), seed + 7919 * place
                     side.given[ref] = partial(self.probes.of_tensor, *given)
         assumed = {op for op, one in self.proved.layers.items() if one.is_assumed}
         self.is_misled |= not assumed <= linked_pairs.keys() & after.layers.keys()
@@ -208,7 +211,7 @@ def _converted(
 
 def _fed(ref: Ref, way: Arrangement | None, array: Array) -> Array:
     array = way.apply(array) if way else array
-    dtype = held_dtype(ref)
+    dtype = probe_dtype(ref)
     if dtype in FLOATS:
         return array if array.dtype.kind == "f" else array.astype("float32")
     return array.astype(numpy_dtype(dtype), copy=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer import dims
 from tracer.compare.details import AttentionWhat, ChangedAttention
-from tracer.compare.proof.twins import Twins
+from tracer.compare.proof.value_numbering import ValueNumbering
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import Ledger, LedgerEntry
 from tracer.compare.steps.flow import DataFlow
@@ -34,10 +34,10 @@ _OF_LONE_OPS = ("op", "added", "activation")
 _Settings: TypeAlias = dict[AttentionWhat, float | str | None]
 
 
-def name_attention_faults(ledger: Ledger, twins: Twins) -> None:
+def name_attention_faults(ledger: Ledger, numbering: ValueNumbering) -> None:
     """Renames each fault that leads, past no layer, to a changed attention or RoPE."""
     faulty = [one for one in ledger.entries if one.faults and one.faults[0].kind not in _SPECIFIC]
-    changes = dict(_changes(twins)) if faulty else {}
+    changes = dict(_changes(numbering)) if faulty else {}
     for entry in faulty if changes else ():
         reached = _reached(ledger.flows[1], _ops(ledger, entry))
         if changed := next((changes[node] for node in reached if node in changes), None):
@@ -63,9 +63,9 @@ def _reached(flow: DataFlow, ops: Sequence[Step]) -> Iterator[Node]:
         pending += [user for user in users if not layer_of(flow, user)]
 
 
-def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
+def _changes(numbering: ValueNumbering) -> Iterator[tuple[Node, ChangedAttention]]:
     """For AFTER's ops, what differs in the step that they are part of."""
-    for readers, pair in _unproved(twins):
+    for readers, pair in _unproved(numbering):
         is_rotary = isinstance(pair[0].meaning, Rotary)
         changed = _first_change(*map(_of_rotary if is_rotary else _of_attention, readers, pair))
         if is_rotary and not changed:
@@ -73,12 +73,12 @@ def _changes(twins: Twins) -> Iterator[tuple[Node, ChangedAttention]]:
             if not changed and _has_odd_table(readers, pair):
                 changed = ChangedAttention("table", None, None)
         if changed:
-            yield from ((visit.node, changed) for visit in twins.graphs[1].nodes(pair[1]))
+            yield from ((visit.node, changed) for visit in numbering.graphs[1].nodes(pair[1]))
 
 
-def unlike_tables(twins: Twins) -> Iterator[Step]:
+def unlike_tables(numbering: ValueNumbering) -> Iterator[Step]:
     """AFTER's rotary embeddings, where one model's table is not what the other works out."""
-    for readers, pair in _unproved(twins):
+    for readers, pair in _unproved(numbering):
         if isinstance(pair[0].meaning, Rotary) and _has_odd_table(readers, pair):
             yield pair[1]
 
@@ -89,14 +89,14 @@ def _has_odd_table(readers: Sequence[Rewriter], pair: Sequence[Step]) -> bool:
     return any(is_stored) and any(map(angles_of, readers, pair))
 
 
-def _unproved(twins: Twins) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]]:
+def _unproved(numbering: ValueNumbering) -> Iterator[tuple[list[Rewriter], tuple[Step, Step]]]:
     """The unproved steps of each kind, paired in running order, with a reader for each graph."""
     readers: list[Rewriter] = []
     for kind in (PlainAttention, Rotary):
-        olds, news = ([x for x in g.steps if isinstance(x.meaning, kind)] for g in twins.graphs)
+        olds, news = ([x for x in g.steps if isinstance(x.meaning, kind)] for g in numbering.graphs)
         for pair in zip(olds, news) if len(olds) == len(news) else ():
-            if pair[1] not in twins.steps:
-                readers = readers or [*map(_reader, twins.graphs)]
+            if pair[1] not in numbering.steps:
+                readers = readers or [*map(_reader, numbering.graphs)]
                 yield readers, pair
 
 

@@ -18,8 +18,8 @@ from tracer.compare.faults.settings import changed_setting
 from tracer.compare.faults.suspects import Suspect, is_linked_to, likely_ways, suspects
 from tracer.compare.faults.widening import is_affine_cone, widen
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
-from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import LedgerEntry, has_absent
 from tracer.compare.thresholds import MOST_SHIFT
@@ -45,7 +45,7 @@ class DeferredFault(NamedTuple):
 
 class FaultFinder:
     def __init__(self, matcher: Matcher) -> None:
-        self.matcher, self.tester, self.ledger = matcher, matcher.judge, matcher.ledger
+        self.matcher, self.tester, self.ledger = matcher, matcher.tester, matcher.ledger
         self.unrepaired: dict[Ref, LedgerEntry] = {}  # AFTER's tensors that a fault spoils
         self.deferred: dict[Ref, DeferredFault] = {}  # by the result of AFTER's layer
         self.discards = DiscardCheck(self.tester)

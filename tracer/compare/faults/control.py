@@ -24,8 +24,8 @@ from tracer.compare.details import (
 )
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import EqualityTester
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.probing.questions import Question
-from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import DataFlow

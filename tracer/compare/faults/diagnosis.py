@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from tracer.compare.arrays.arrangements import closest
-from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.arrays.tolerance import excess_of, typical_magnitude
 from tracer.compare.details import LoneOps, ScaleShift, SwappedOperands, WrongSlice, WrongWiring
 from tracer.compare.faults.control import changed_branch, changed_padding, changed_recurrence
 from tracer.compare.faults.layout import wrong_layout
@@ -31,12 +31,12 @@ from tracer.compare.faults.settings import (
 )
 from tracer.compare.faults.spectra import changed_spectrum
 from tracer.compare.faults.weights import part_fault, weight_fault, width_fault
-from tracer.compare.pairing.identical import plain
-from tracer.compare.pairing.parts import misfit_part, part_relation
-from tracer.compare.pairing.weights import relation
+from tracer.compare.pairing.fused_layers import misfit_part, part_relation
+from tracer.compare.pairing.keys import hashable
+from tracer.compare.pairing.weights import weight_relation
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.probing.questions import EqualityResult, Question
-from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.branches import Branch
 from tracer.compare.steps.flow import DataFlow
@@ -66,8 +66,8 @@ def diagnosis(
     reason = (
         _swapped(matcher, question, cones)
         or changed_branch(ours, theirs)
-        or changed_recurrence(matcher.judge, question, cones)
-        or changed_padding(matcher.judge, cones)
+        or changed_recurrence(matcher.tester, question, cones)
+        or changed_padding(matcher.tester, cones)
         or changed_spectrum(flows, ours, theirs, answer)
         or _by_weights(flows, ours, theirs)
         or _by_part_factor(matcher, question, cones)
@@ -102,8 +102,8 @@ def _without_implied_clamps(flows: Sequence[DataFlow], ours: list[Step], cone: C
 
 def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> Reason | None:
     """An op of AFTER's that would be right with two of its operands exchanged."""
-    side, cone = matcher.judge.after, cones[1]
-    ours, now = matcher.judge.before.value(question.before), side.value(question.after)
+    side, cone = matcher.tester.after, cones[1]
+    ours, now = matcher.tester.before.value(question.before), side.value(question.after)
     if ours is None or now is None:
         return None
     wanted, leaves = question.read_before(ours), {ref: side.value(ref) for ref in cone.leaves}
@@ -118,8 +118,8 @@ def _swapped(matcher: Matcher, question: Question, cones: tuple[Cone, Cone]) -> 
             ops = [replace(op, operands=operands) if one is op else one for one in cone.ops]
             theirs = side.replay(replace(cone, ops=ops), leaves)
             if theirs is not None and _agree(wanted, question.read_after(theirs)):
-                twin = next((one for one in cones[0].ops if label(one) == label(op)), None)
-                return Reason.between("operands", twin, op, SwappedOperands(first, second))
+                counterpart = next((one for one in cones[0].ops if label(one) == label(op)), None)
+                return Reason.between("operands", counterpart, op, SwappedOperands(first, second))
     return None
 
 
@@ -128,11 +128,11 @@ def _unmatched_places(matcher: Matcher, op: Step, ours: Cone) -> list[int]:
     is_ordered = isinstance(op.meaning, Pointwise | Concat | Branch | MatMul)
     if not is_ordered or label(op) in ("add", "mul"):
         return []
-    (before, after), links = matcher.ledger.flows, matcher.judge.links
+    (before, after), links = matcher.ledger.flows, matcher.tester.links
     likes = [one for one in ours.ops if label(one) == label(op)]
-    twins = [*map(before.root, likes[0].operands)] if len(likes) == 1 else []
+    counterparts = [*map(before.root, likes[0].operands)] if len(likes) == 1 else []
     found = [link and link.before for link in map(links.get, map(after.root, op.operands))]
-    return [at for at, ref in enumerate(found) if twins[at : at + 1] != [ref]]
+    return [at for at, ref in enumerate(found) if counterparts[at : at + 1] != [ref]]
 
 
 def _by_weights(
@@ -142,20 +142,20 @@ def _by_weights(
     layers = [*map(layers_of, flows, (ours, theirs))]
     if part := misfit_part(*layers):
         return part_fault(*part)
-    if [*map(len, layers)] != [1, 1] or any(one.glimpse.array is None for (one,) in layers):
+    if [*map(len, layers)] != [1, 1] or any(one.first_weights.array is None for (one,) in layers):
         return None
     (before,), (after,) = layers
     shapes = [(layer.rows, layer.columns) for layer in (before, after)]
     if shapes[0] != shapes[1]:
         return None if part_relation(before, after) else width_fault(before, after)
-    found = relation(before, after)
+    found = weight_relation(before, after)
     return None if found.holds else weight_fault(before, after, found)
 
 
 def _by_part_factor(
     matcher: Matcher, question: Question, cones: tuple[Cone, Cone]
 ) -> Reason | None:
-    if not (found := matcher.judge.pair(cones).stray_factor(question)):
+    if not (found := matcher.tester.pair(cones).uncorrected_factor(question)):
         return None
     return Reason.between("scale", found[0].op, found[1].op, ScaleShift([found[2]], [0]))
 
@@ -165,7 +165,9 @@ def _agree(ours: Array, theirs: Array) -> bool:
 
 
 def _cut_settings(op: Step) -> Hashable:
-    return plain([op.meaning, op.operands[0].fact.shape, *[r.fact.contents for r in op.operands]])
+    return hashable(
+        [op.meaning, op.operands[0].fact.shape, *[r.fact.contents for r in op.operands]]
+    )
 
 
 def _by_ops(
@@ -219,10 +221,10 @@ def _by_constants(
 
 
 def _by_wiring(matcher: Matcher, cones: tuple[Cone, Cone]) -> Reason | None:
-    links = matcher.judge.links
-    twins = {links[ref].before: ref for ref in cones[1].leaves if ref in links}
-    missed = [ref for ref in cones[0].leaves if ref not in twins]
-    wrong = [ref for twin, ref in twins.items() if twin not in cones[0].leaves]
+    links = matcher.tester.links
+    counterparts = {links[ref].before: ref for ref in cones[1].leaves if ref in links}
+    missed = [ref for ref in cones[0].leaves if ref not in counterparts]
+    wrong = [ref for counterpart, ref in counterparts.items() if counterpart not in cones[0].leaves]
     if not missed and not wrong:
         return None
     wanted = [next((a for a, link in links.items() if link.before is ref), ref) for ref in missed]
@@ -268,9 +270,9 @@ def _by_values(
     # A close fit comes first, or one line for all would hide a slight factor on one channel.
     fits = (line_between(left, right, axis, near) for near in (2e-5, 2e-3) for axis in axes)
     line = next(filter(None, fits), None)
-    line = line or line_through_zero(matcher.judge, question, answer.arrays, cones)
+    line = line or line_through_zero(matcher.tester, question, answer.arrays, cones)
     old, new = (ops[-1] if ops else None for ops in (ours, theirs))
     if not line:
         return _by_constants(flows, ours, theirs) or Reason.between("constant", old, new)
-    line = line._replace(typical=typical(left))
+    line = line._replace(typical=typical_magnitude(left))
     return Reason.between("scale" if line.is_scaled else "bias", old, new, line)

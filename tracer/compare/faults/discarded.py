@@ -17,7 +17,7 @@ import numpy as np
 from tracer.compare.faults.influence import Influence
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.questions import EqualityResult, Question, Reader
-from tracer.compare.steps.layers import Layer, layer_of, sizes
+from tracer.compare.steps.layers import Layer, fixed_shape, layer_of
 from tracer.compare.thresholds import LARGE_INTEGER
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref, Step
@@ -76,7 +76,7 @@ class DiscardCheck:
         self, question: Question, marks: Array, reader: Step | None
     ) -> tuple[Ref, Array] | None:
         """Marks on a tensor of BEFORE's, from those on the data as the question reads it."""
-        shape = sizes(question.before)
+        shape = fixed_shape(question.before)
         # Reading only moves and pads, so numbering the elements shows where each came from.
         sources = question.read_before(np.arange(1.0, prod(shape) + 1).reshape(shape))[marks]
         if sources.all():

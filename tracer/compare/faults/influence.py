@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compare.probing.probed_model import ProbedModel
 from tracer.compare.probing.probes import Probes
-from tracer.compare.probing.side import Side
-from tracer.compare.steps.layers import layer_of, sizes
-from tracer.compare.steps.op_kinds import function_of
+from tracer.compare.steps.layers import fixed_shape, layer_of
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -37,7 +36,7 @@ class _Used(NamedTuple):
 
 
 class Influence:
-    def __init__(self, side: Side, probes: Probes, masks: Iterable[Ref]) -> None:
+    def __init__(self, side: ProbedModel, probes: Probes, masks: Iterable[Ref]) -> None:
         """`masks` are the inputs that say which elements count. They keep the side's own values."""
         self._side, self._flow, self._probes, self._masks = side, side.flow, probes, {*masks}
         self._ends = {*self._flow.graph.outputs}
@@ -68,13 +67,15 @@ class Influence:
                     heappush(pending, place)
         return False
 
-    def _passed_on(self, op: Step, marked: Mapping[Ref, Array], values: Side) -> list[Array]:
+    def _passed_on(self, op: Step, marked: Mapping[Ref, Array], values: ProbedModel) -> list[Array]:
         """The marks of an op's results."""
         everything, facts = [_ALL] * len(op.results), [r.fact for r in (*op.operands, *op.results)]
         if not op.results or any(fact.size is None for fact in facts):
             return everything
         if isinstance(op.meaning, Pointwise | Cast):
-            return [np.broadcast_to(self._by_element(op, marked, values), sizes(op.results[0]))]
+            return [
+                np.broadcast_to(self._by_element(op, marked, values), fixed_shape(op.results[0]))
+            ]
         # An index or a choice can turn out otherwise on other data.
         indices = [r for r in op.operands if r.fact.dtype not in FLOATS and r in self._varying]
         is_real = all(ref.fact.dtype in FLOATS for ref in op.results) or op.meaning.moves
@@ -93,23 +94,23 @@ class Influence:
                 found[at] = found[at] | (old != new)
         return found
 
-    def _by_element(self, op: Step, marked: Mapping[Ref, Array], values: Side) -> Array:
+    def _by_element(self, op: Step, marked: Mapping[Ref, Array], values: ProbedModel) -> Array:
         """An elementwise op passes every mark on, unless a mask takes the element out."""
         marks = [marked.get(ref, ~_ALL) for ref in op.operands]
         masks = [
             None if ref in self._varying else partial(values.value, ref) for ref in op.operands
         ]
-        if function_of(op) == "where" and masks[0] and (chosen := masks[0]()) is not None:
+        if op.function == "where" and masks[0] and (chosen := masks[0]()) is not None:
             return np.asarray(marks[0] | np.where(chosen, marks[1], marks[2]))
         found = np.logical_or.reduce(np.broadcast_arrays(*marks))
-        for ref, mask in zip(op.operands, masks) if function_of(op) == "mul" else ():
+        for ref, mask in zip(op.operands, masks) if op.function == "mul" else ():
             if mask and ref not in marked and (factor := mask()) is not None:
                 found = found & (factor != 0)
         return np.asarray(found)
 
-    def _mild_values(self) -> Side:
+    def _mild_values(self) -> ProbedModel:
         """The model's tensors on small numbers, on which no softmax is so sharp that it masks."""
-        side, mild = self._side, Side(self._flow, self._side.opaque)
+        side, mild = self._side, ProbedModel(self._flow, self._side.opaque)
         for seed, ref in enumerate(self._sources):
             if ref.fact.dtype in FLOATS and ref not in self._masks and self._flow.can_probe(ref):
                 mild.given[ref] = partial(self._small, ref, seed)
@@ -118,7 +119,7 @@ class Influence:
         return mild
 
     def _small(self, ref: Ref, seed: int) -> Array:
-        return self._probes.normal(sizes(ref), seed) / 10
+        return self._probes.normal(fixed_shape(ref), seed) / 10
 
     @cached_property
     def _sources(self) -> list[Ref]:
@@ -139,8 +140,8 @@ class Influence:
         """It only ends a search early, which keeps the time linear in a model with many faults."""
         some, every = {*self._ends}, {*self._ends}
         for op in reversed(self._flow.ops):
-            is_masking = function_of(op) == "where" or (
-                function_of(op) == "mul" and any(map(self._may_be_zero, op.operands))
+            is_masking = op.function == "where" or (
+                op.function == "mul" and any(map(self._may_be_zero, op.operands))
             )
             is_joining = (
                 op.meaning.moves and not op.is_move and len({*op.operands} & self._flow.data) > 1

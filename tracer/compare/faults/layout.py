@@ -11,10 +11,10 @@ import numpy as np
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.details import WrongMove
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.probing.questions import EqualityResult, Question
-from tracer.compare.probing.side import Cone, Side
 from tracer.compare.record import Reason
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.meanings.meaning import Array
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Step
@@ -27,8 +27,8 @@ def wrong_layout(
     matcher: Matcher, question: Question, answer: EqualityResult, cones: tuple[Cone, Cone]
 ) -> Reason | None:
     moves = [[op for op in cone.ops if op.is_move] for cone in cones]
-    twins = [matcher.judge.links.get(ref) for ref in cones[1].leaves]
-    if {link and link.before for link in twins} != {*cones[0].leaves}:
+    links = [matcher.tester.links.get(ref) for ref in cones[1].leaves]
+    if {link and link.before for link in links} != {*cones[0].leaves}:
         return None
     is_mixed = answer.arrays is not None and is_shuffle(*answer.arrays)
     is_mixed &= not answer.rare or any(moves)  # a few flags are soon a shuffle of others
@@ -52,7 +52,7 @@ def _mending_move(
     matcher: Matcher, question: Question, answer: EqualityResult, cone: Cone
 ) -> tuple[Step, WrongMove] | None:
     """A move of AFTER's, and the transposition there after which the two sides agree."""
-    side = matcher.judge.after
+    side = matcher.tester.after
     if answer.arrays is None or answer.rare:
         return None
     wanted, leaves = answer.arrays[0], {ref: side.value(ref) for ref in cone.leaves}
@@ -69,7 +69,7 @@ def _mending_move(
     return last_resort
 
 
-def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, WrongMove]]:
+def _transpositions(side: ProbedModel, op: Step) -> Iterator[tuple[Array, WrongMove]]:
     """What a move would give with a transposition in its place, or ahead of it."""
     data, made = side.value(op.operands[0]), side.value(op.results[0])
     if data is None or made is None or data.ndim > _MOST_RANK:
@@ -91,5 +91,7 @@ def _transpositions(side: Side, op: Step) -> Iterator[tuple[Array, WrongMove]]:
         if not np.array_equal(moved, made):
             yield (
                 moved,
-                WrongMove(fix, order, transposes, sizes(op.operands[0]), sizes(op.results[0])),
+                WrongMove(
+                    fix, order, transposes, fixed_shape(op.operands[0]), fixed_shape(op.results[0])
+                ),
             )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.compare.faults.settings import label
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.steps.flow import DataFlow
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.steps.record import Step, Visit

@@ -21,9 +21,9 @@ from tracer.compare.details import (
 from tracer.compare.faults.settings import label
 from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.closeness import are_equal
-from tracer.compare.steps.flow import DataFlow, Range
-from tracer.compare.steps.marks import epsilon_of, guards
-from tracer.compare.steps.op_kinds import COMPARISONS, clamp_limits, function_of, is_activation
+from tracer.compare.steps.flow import DataFlow, ValueRange
+from tracer.compare.steps.op_kinds import COMPARISONS, clamp_limits, is_activation
+from tracer.compare.steps.special_points import epsilon_of, nan_guards
 from tracer.compare.thresholds import CONSTANT_TOLERANCE
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, Pointwise
@@ -56,7 +56,7 @@ def changed_rule(
 
 
 def _changed_guard(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
-    old, new = guards(ours), guards(theirs)
+    old, new = nan_guards(ours), nan_guards(theirs)
     if bool(old) == bool(new):
         return None
     before, after = (ops[0] if ops else None for ops in (old, new))
@@ -66,7 +66,7 @@ def _changed_guard(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | Non
 def _changed_comparison(
     flows: Sequence[DataFlow], ours: Sequence[Step], theirs: Sequence[Step]
 ) -> Reason | None:
-    old, new = ([op for op in ops if function_of(op) in COMPARISONS] for ops in (ours, theirs))
+    old, new = ([op for op in ops if op.function in COMPARISONS] for ops in (ours, theirs))
     if len(ours) != len(theirs) or len(old) != len(new):
         return None
     for before, after in zip(old, new):
@@ -79,7 +79,7 @@ def _changed_comparison(
 
 def _test(flow: DataFlow, op: Step) -> tuple[str, float | None]:
     """A comparison with its data on the left, and its number if it has just one."""
-    function, (left, right) = function_of(op), op.operands
+    function, (left, right) = op.function, op.operands
     if left not in flow.data:
         function, right = _MIRRORED.get(function, function), left
     array = None if right in flow.data or right.fact.size != 1 else flow.constants[right].array
@@ -98,19 +98,18 @@ def _changed_rounding(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | 
 def _rounding(op: Step) -> str | None:
     dtypes = [ref.fact.dtype or "" for ref in (*op.operands[:1], *op.results[:1])]
     is_cut = isinstance(op.meaning, Cast) and dtypes[0] in FLOATS
-    if (is_cut or function_of(op) == "div") and "int" in dtypes[-1]:
+    if (is_cut or op.function == "div") and "int" in dtypes[-1]:
         return "toward zero"
-    return _ROUNDINGS.get(function_of(op))
+    return _ROUNDINGS.get(op.function)
 
 
 def _changed_ties(ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     before, after = (
-        next((op for op in ops if function_of(op).startswith("arg")), None)
-        for ops in (ours, theirs)
+        next((op for op in ops if op.function.startswith("arg")), None) for ops in (ours, theirs)
     )
     if not (before and after):
         return None
-    old, new = function_of(before), function_of(after)
+    old, new = before.function, after.function
     if old == new or old.removesuffix("_last") != new.removesuffix("_last"):
         return None
     ends = ["last" if name.endswith("_last") else "first" for name in (old, new)]
@@ -152,7 +151,7 @@ def _lone_epsilon(
     return Reason.between("epsilon", before, after, LoneEpsilon(int(not old), old or new))
 
 
-def _overlap(ranges: Sequence[Range]) -> Range:
+def _overlap(ranges: Sequence[ValueRange]) -> ValueRange:
     return max([-inf, *[low for low, _ in ranges]]), min([inf, *[high for _, high in ranges]])
 
 

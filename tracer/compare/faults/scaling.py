@@ -9,16 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import excess_of, typical
+from tracer.compare.arrays.tolerance import excess_of, typical_magnitude
 from tracer.compare.details import Preprocessing, ScaleShift
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.probing.questions import EqualityResult, Question
-from tracer.compare.probing.side import Cone
 from tracer.compare.record import Reason
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.compare.steps.op_kinds import is_affine
 from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
 from tracer.meanings.meaning import Array
@@ -55,7 +55,7 @@ def preprocessing(
 
 def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Reason | None:
     """Renames one factor on all channels of the first convolution: it is a factor on the image."""
-    side = matcher.judge.after
+    side = matcher.tester.after
     if reason is None or reason.kind != "scale" or len(cone.leaves) != 1:
         return reason
     line = reason.detail
@@ -64,7 +64,7 @@ def as_preprocessing(matcher: Matcher, cone: Cone, reason: Reason | None) -> Rea
     is_even = np.allclose(factors, factors[0], min(1e-3, abs(factors[0] - 1) / 10))
     if op and isinstance(op.meaning, Conv) and is_even:
         leaves = side.cone(op.operands[0], side.sources.__contains__).leaves
-        channels = sizes(op.operands[0])[op.meaning.data.index("C")]
+        channels = fixed_shape(op.operands[0])[op.meaning.data.index("C")]
         if channels <= 4 and {*leaves} <= {*side.flow.inputs}:
             reason.kind = "preprocessing"
             reason.detail = Preprocessing(True, False, line)
@@ -89,7 +89,7 @@ def line_between(
             # A channel that is dead, or that a relu leaves nothing of, has no slope to fit.
             gap = float(np.mean(right - left)) if len(left) >= 3 else 0.0
             factors.append(1.0)
-            shifts.append(gap if abs(gap) > 1e-2 * typical(ours) else 0.0)
+            shifts.append(gap if abs(gap) > 1e-2 * typical_magnitude(ours) else 0.0)
             continue
         fitted += 1
         factor = np.mean((left - left.mean()) * right) / left.var()
@@ -145,7 +145,7 @@ def line_through_zero(
     cones: tuple[Cone, Cone],
 ) -> ScaleShift | None:
     """A line for each single element. Its second point is what the cones give on zeros."""
-    leaves = {ref: one for ref, one in tester.pair(cones).usual_leaves().items() if one is not None}
+    leaves = {ref: one for ref, one in tester.pair(cones).first_leaves().items() if one is not None}
     if arrays[0].size > _MOST_ELEMENTS or len(leaves) != len(cones[0].leaves):
         return None
     if any(map(np.iscomplexobj, arrays)):
@@ -165,5 +165,5 @@ def line_through_zero(
         or excess_of(third[1], factors * third[0] + shifts, 0.05) is not None
     ):
         return None
-    shifts = np.where(abs(shifts) > 1e-3 * typical(arrays[0]), shifts, 0)
+    shifts = np.where(abs(shifts) > 1e-3 * typical_magnitude(arrays[0]), shifts, 0)
     return ScaleShift(factors.ravel().tolist(), shifts.ravel().tolist())

@@ -8,12 +8,11 @@ import numpy as np
 
 from tracer.compare.arrays.arrangements import closest, is_transposing
 from tracer.compare.details import ChangedSetting, WrongAxes
-from tracer.compare.pairing.identical import plain
+from tracer.compare.pairing.keys import hashable
 from tracer.compare.probing.matching import Matcher
 from tracer.compare.record import Reason, ReasonKind
-from tracer.compare.steps.layers import sizes
+from tracer.compare.steps.layers import fixed_shape
 from tracer.compare.steps.loops import WholeLoop, WholeSelection
-from tracer.compare.steps.op_kinds import function_of
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.fourier import Fourier
@@ -57,10 +56,10 @@ def _slides(op: Step) -> list[Slide]:
     meaning = op.meaning
     if not isinstance(meaning, Conv | ConvTranspose | Pool) or op.results[0].fact.size is None:
         return []
-    result, data = sizes(op.results[0]), sizes(op.operands[0])
+    result, data = fixed_shape(op.results[0]), fixed_shape(op.operands[0])
     if isinstance(meaning, Pool):
         return meaning.slides(result, data)
-    return meaning.slides(result, data, sizes(op.operands[1]))
+    return meaning.slides(result, data, fixed_shape(op.operands[1]))
 
 
 def changed_window(
@@ -131,14 +130,14 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
     elif isinstance(ours, Resize):
         kind = "resize"
         fields = ["mode", "coordinates", *["nearest"] * (ours.mode == "nearest"), "options"]
-    elif isinstance(ours, Pool) and function_of(before) == function_of(after) == "mean":
+    elif isinstance(ours, Pool) and before.function == after.function == "mean":
         kind, fields = "padding", ["counts_pads", "counts_overhang"]
     elif isinstance(ours, Pad):
         old, new = ([pair for pair in _amounts(op) if any(pair)] for op in (before, after))
         if old and new and sorted(old) != sorted(new):  # the layouts may differ
             return Reason.between("padding", before, after, ChangedSetting("pads", old, new))
         kind, fields = "padding", ["mode"]
-    elif isinstance(ours, Pointwise) and ours.function == function_of(after):
+    elif isinstance(ours, Pointwise) and ours.function == after.function:
         kind, fields = "activation", ["params"]
     elif not isinstance(ours, Pointwise):
         flags = "blocks_first", "exclusive", "reverse", "largest"
@@ -146,14 +145,16 @@ def changed_setting(before: Step, after: Step) -> Reason | None:
     for name in fields:
         left, right = getattr(ours, name), getattr(theirs, name)
         is_number = name in ("epsilon", "params") and np.shape(left) == np.shape(right)
-        if not (np.allclose(left, right, 1e-3, 0) if is_number else plain(left) == plain(right)):
+        if not (
+            np.allclose(left, right, 1e-3, 0) if is_number else hashable(left) == hashable(right)
+        ):
             return Reason.between(kind, before, after, ChangedSetting(name, left, right))
     return None
 
 
 def changed_axes(matcher: Matcher, ours: Sequence[Step], theirs: Sequence[Step]) -> Reason | None:
     """Finds like ops that read equal data and work along different axes."""
-    kinds, tester = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.judge
+    kinds, tester = Reduce | Softmax | Norm | Cumulative | Concat | Reverse, matcher.tester
     for before in [op for op in ours if isinstance(op.meaning, kinds)]:
         for after in [op for op in theirs if label(op) == label(before)]:
             left, right = (
@@ -175,6 +176,6 @@ def changed_axes(matcher: Matcher, ours: Sequence[Step], theirs: Sequence[Step])
 
 
 def _axes(op: Step) -> list[int]:
-    meaning, rank = op.meaning, len(sizes(op.operands[0]))
+    meaning, rank = op.meaning, len(fixed_shape(op.operands[0]))
     axes = [meaning.axis] if hasattr(meaning, "axis") else getattr(meaning, "axes", None)
     return sorted(axis % max(rank, 1) for axis in (range(rank) if axes is None else axes))

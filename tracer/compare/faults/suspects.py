@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tracer.compare.arrays.arrangements import as_is, closest, transposing
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.record import Arrangement
 from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
@@ -44,20 +44,20 @@ def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Itera
                 is_foreign = support.get(before) != support.get(after) and i + j > 0
                 ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))
     for _, before, after in sorted(ranked, key=lambda one: one[0]):
-        for way in likely_ways(matcher.judge, before, after, is_rare):
+        for way in likely_ways(matcher.tester, before, after, is_rare):
             yield Suspect(before, after, way)
 
 
 def is_linked_to(matcher: Matcher, before: Ref, after: Ref) -> bool:
-    link = matcher.judge.links.get(after)
-    return link is not None and link.before in (before, matcher.judge.before.flow.root(before))
+    link = matcher.tester.links.get(after)
+    return link is not None and link.before in (before, matcher.tester.before.flow.root(before))
 
 
 def _split_up(
     matcher: Matcher, cone: Cone, tensors: list[tuple[int, Ref]]
 ) -> Iterator[tuple[int, Ref]]:
     """Tensors that were both reshaped and transposed, as when they are split into heads."""
-    flow, depths = matcher.judge.before.flow, {ref: depth for depth, ref in tensors}
+    flow, depths = matcher.tester.before.flow, {ref: depth for depth, ref in tensors}
     for op in cone.ops[:_MOST_TENSORS]:
         root = flow.root(moved := op.results[0])
         is_split = len(moved.fact.shape or ()) > len(root.fact.shape or ())

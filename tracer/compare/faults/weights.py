@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
+from tracer.compare.arrays.tolerance import spread_indices
 from tracer.compare.details import (
     ChangedWeights,
     CoarseCodes,
@@ -18,12 +18,12 @@ from tracer.compare.details import (
     WrongScale,
     WrongZeroPoint,
 )
-from tracer.compare.pairing.weights import WeightRelation, unit
+from tracer.compare.pairing.weights import WeightRelation, unit_rows
 from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.closeness import Closeness, have_same_codes
-from tracer.compare.steps.known import Known
-from tracer.compare.steps.layers import Layer, sizes
-from tracer.compare.steps.slabs import ranges
+from tracer.compare.steps.constant_values import ConstantValue
+from tracer.compare.steps.layers import Layer, fixed_shape
+from tracer.compare.steps.slabs import slab_ranges
 from tracer.meanings.meaning import Array
 
 _FEWEST_IN_BLOCK = 8  # weights with one scale, from which that scale can be judged
@@ -34,7 +34,7 @@ def misread_codes(
 ) -> CoarseCodes | WrongScale | WrongZeroPoint | Literal["scale-axis"] | None:
     """Finds a wrong scale or zero point, from the weights that share the witness's scale."""
     close = found.closeness
-    if after.glimpse.error is None:
+    if after.first_weights.error is None:
         return None
     if _has_wrong_axis(before, after):
         return "scale-axis"
@@ -44,7 +44,7 @@ def misread_codes(
         return None
     (row, column), slabs = found.witness.index, (before.slabs(), after.slabs())
     ends = next(
-        one for one in ranges(after.rows, after.rows * after.columns, *slabs) if one[1] > row
+        one for one in slab_ranges(after.rows, after.rows * after.columns, *slabs) if one[1] > row
     )
     left, right = (one.read(*ends) for one in slabs)
     at = row - ends[0], column
@@ -73,7 +73,7 @@ def misread_codes(
     return None
 
 
-def _steps(known: Known) -> Array:
+def _steps(known: ConstantValue) -> Array:
     return np.broadcast_to(2 * np.asarray(known.error), np.asarray(known.array).shape)
 
 
@@ -118,7 +118,9 @@ def part_fault(before: Layer, after: Layer, found: WeightRelation) -> Reason:
 
 
 def width_fault(before: Layer, after: Layer) -> Reason:
-    shapes = WeightShapes((sizes(before.weights), sizes(after.weights)), (before.rows, after.rows))
+    shapes = WeightShapes(
+        (fixed_shape(before.weights), fixed_shape(after.weights)), (before.rows, after.rows)
+    )
     return Reason.between("weight-shape", before.op, after.op, shapes)
 
 
@@ -127,8 +129,8 @@ def _rearranged(
 ) -> ChangedWeights | WeightOrder:
     """Describes weights of which many differ. They may be the same numbers in another order."""
     ours, theirs = before.matrix(before.known.array), after.matrix(after.known.array)
-    some, alike = spread(len(ours), 32), _likeness(ours[:64], theirs[:64])
-    storage = after.glimpse.storage
+    some, alike = spread_indices(len(ours), 32), _likeness(ours[:64], theirs[:64])
+    storage = after.first_weights.storage
     least = 0.97 if storage and storage.bits <= 4 else 0.995
     for how, matrix in _undone(before, after):
         if _likeness(ours[some], matrix[some]) > max(least, alike + 0.4 * (1 - least)):
@@ -142,7 +144,7 @@ def _rearranged(
 
 def _undone(before: Layer, after: Layer) -> Iterator[tuple[WeightOrder, Array]]:
     """AFTER's matrix with each of the usual mistakes undone."""
-    stored, shape = after.known.array, sizes(after.weights)
+    stored, shape = after.known.array, fixed_shape(after.weights)
     assert stored is not None
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     cube = after.matrix(stored).reshape(after.rows, *after.taps, -1)
@@ -184,4 +186,4 @@ def _gains(ours: Array, theirs: Array, taps: tuple[int, ...]) -> list[float] | N
 
 def _likeness(ours: Array, theirs: Array) -> float:
     """The median |cosine| of the rows."""
-    return float(np.median(abs((unit(ours) * unit(theirs)).sum(-1))))
+    return float(np.median(abs((unit_rows(ours) * unit_rows(theirs)).sum(-1))))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tracer.compare.probing.equality import EqualityTester
 from tracer.compare.probing.matching import Matcher
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.record import Reason
 from tracer.compare.regions.ledger import LedgerEntry
 from tracer.compare.steps.flow import DataFlow
@@ -24,7 +24,7 @@ _MOST_PASSED = 6  # ops between a wrong move and the op at which it shows
 
 
 def widen(matcher: Matcher, entry: LedgerEntry, reason: Reason, cones: tuple[Cone, Cone]) -> None:
-    tester, ledger, cone = matcher.judge, matcher.ledger, cones[1]
+    tester, ledger, cone = matcher.tester, matcher.ledger, cones[1]
     flow = tester.after.flow
     refs = [*_fused_into(tester, reason, cones), *_matched_transposed(matcher, cone)]
     if reason.kind in ("values", "wiring", "bias", "constant") and len(cone.leaves) <= 3:
@@ -81,7 +81,7 @@ def _fused_into(tester: EqualityTester, reason: Reason, cones: tuple[Cone, Cone]
 
 def _matched_transposed(matcher: Matcher, cone: Cone) -> Iterator[Ref]:
     """The tensors that have the same shape as their match, and matched only when transposed."""
-    side, pending = matcher.judge.after, list(cone.leaves)
+    side, pending = matcher.tester.after, list(cone.leaves)
     for ref in pending:
         match = matcher.matches.get(ref)
         way = match and match.arrangement

@@ -14,9 +14,9 @@ from itertools import islice
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
-from tracer.compare.pairing.identical import STATED, Keys, stated_kind
-from tracer.compare.pairing.weights import unit
+from tracer.compare.arrays.tolerance import spread_indices
+from tracer.compare.pairing.keys import STATED, StepKeys, stated_kind
+from tracer.compare.pairing.weights import unit_rows
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import Layer, layer_of
 from tracer.compare.steps.loops import WholeSelection
@@ -73,9 +73,11 @@ class Anchors:
         """
         found = {}
         for op in self.open:
-            if (layer := self.layers.get(op)) and layer.glimpse.array is not None:
-                some = layer.sample(spread(layer.rows, 9), spread(layer.columns, 61))
-                found[op] = unit(some).astype(np.float32)
+            if (layer := self.layers.get(op)) and layer.first_weights.array is not None:
+                some = layer.sample(
+                    spread_indices(layer.rows, 9), spread_indices(layer.columns, 61)
+                )
+                found[op] = unit_rows(some).astype(np.float32)
         return found
 
     def likeness(self, ops: Sequence[Step], other: Anchors, others: Sequence[Step]) -> Array:
@@ -118,12 +120,12 @@ def _is_suppression(meaning: Meaning) -> bool:
     return is_named or isinstance(meaning, (NonMaxSuppression, DetectionPostProcess))
 
 
-def paired(
+def pair_anchors(
     before: Anchors,
     after: Anchors,
     proved: Mapping[Step, Step],
     inputs: Mapping[Ref, Ref],
-    keys: Keys,
+    keys: StepKeys,
 ) -> dict[Step, Step]:
     """Maps AFTER's anchors to their partners in BEFORE. `proved` and `inputs` map the same way."""
     pairs = {op: proved[op] for op in after.ops if op in proved}
@@ -138,7 +140,11 @@ def paired(
 
 
 def _pair_by_place(
-    before: Anchors, after: Anchors, pairs: dict[Step, Step], inputs: Mapping[Ref, Ref], keys: Keys
+    before: Anchors,
+    after: Anchors,
+    pairs: dict[Step, Step],
+    inputs: Mapping[Ref, Ref],
+    keys: StepKeys,
 ) -> None:
     """Adds to `pairs` the anchors that are fed by the same inputs and paired anchors."""
     taken = set(pairs.values())
@@ -190,7 +196,7 @@ def _by_weights(
 
 
 def _rank(
-    before: Anchors, other: Step, after: Anchors, op: Step, is_in_place: bool, keys: Keys
+    before: Anchors, other: Step, after: Anchors, op: Step, is_in_place: bool, keys: StepKeys
 ) -> tuple[float, ...]:
     """A sort key for how well two anchors match. If its first number is 0, they do not match."""
     is_named = other.site.node.name == op.site.node.name and not op.site.node.name.isdecimal()

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.compare.record import PortPair
+from tracer.compare.steps.constant_values import NARROW
 from tracer.compare.steps.constants import own_coding
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.known import NARROW
 from tracer.ir.dtypes import FLOATS, integer_range
 from tracer.meanings.meaning import Array
 from tracer.meanings.quantization import Dequantize, Quantize

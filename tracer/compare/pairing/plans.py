@@ -9,8 +9,8 @@ from typing import Any
 
 from tracer import dims
 from tracer.compare.pairing import ports
-from tracer.compare.pairing.ports import Axes, Ladder, Pairing, Rung
-from tracer.compare.pairing.usage import InputUse
+from tracer.compare.pairing.input_use import InputUse
+from tracer.compare.pairing.ports import Axes, Pairing, PairingRule, PortPairer
 from tracer.compare.steps.variables import beam_inputs, read_order, variables, with_variables
 from tracer.engine.naming import all_values, spellings
 from tracer.engine.record import Options, Trace
@@ -121,8 +121,8 @@ class Interfaces:
         A variable's name counts less than its use: no caller sees it.
         """
         names, shapes = ports.by_names(self.values), self._shape_rules()
-        sure = Ladder(*[range(len(values)) for values in self.values])
-        sure.climb(ports.by_mapping(self.values, mapping), *map(self._for_inputs, names))
+        sure = PortPairer(*[range(len(values)) for values in self.values])
+        sure.apply_rules(ports.by_mapping(self.values, mapping), *map(self._for_inputs, names))
         aside = [
             [at for at in beam_inputs(trace) if at in left]
             for trace, left in zip(self.traces, sure.left)
@@ -130,19 +130,19 @@ class Interfaces:
         for side, beams in enumerate(aside):
             for at in () if aside[1 - side] else beams:
                 sure.set_aside(side, at)
-        sure.climb(*shapes)
+        sure.apply_rules(*shapes)
         stated = sure.copy()
-        stated.climb(*names)
+        stated.apply_rules(*names)
         pairs = self._paired_by_position(stated, shapes)
         if not all(sure.left) or max(map(len, sure.left)) == 1:
             yield pairs
             return
         usage = InputUse(sized(self._plan(pairs)))
-        layers = Rung("use", lambda side, at: filter(None, [usage.layers[side][at]]))
-        sure.climb(layers._replace(fits=self._fits))
+        layers = PairingRule("use", lambda side, at: filter(None, [usage.layers[side][at]]))
+        sure.apply_rules(layers._replace(fits=self._fits))
         used = sure.copy()
         # An input that nothing reads is the last to get a partner, by the order of use.
-        used.line_up(self._with_fixed_sizes(layers), *shapes, orders=usage.orders)
+        used.pair_in_order(self._with_fixed_sizes(layers), *shapes, orders=usage.orders)
         by_use = self._paired_by_position(used, shapes)
         as_stated = {(i, j): basis for i, j, basis in pairs}
         yield [
@@ -152,13 +152,13 @@ class Interfaces:
         yield pairs
         yield from self._other_orders(by_use)
 
-    def _for_inputs(self, rule: Rung) -> Rung:
+    def _for_inputs(self, rule: PairingRule) -> PairingRule:
         """The same rule, but not for variables."""
         return rule._replace(
             keys=lambda side, at: () if at in self.kept[side] else rule.keys(side, at)
         )
 
-    def _with_fixed_sizes(self, rule: Rung) -> Rung:
+    def _with_fixed_sizes(self, rule: PairingRule) -> PairingRule:
         """The same rule, for inputs that also agree in their kind of type and their fixed sizes."""
 
         def keys(side: int, at: int) -> list[Hashable]:
@@ -168,7 +168,7 @@ class Interfaces:
 
         return rule._replace(keys=keys)
 
-    def _shape_rules(self) -> list[Rung]:
+    def _shape_rules(self) -> list[PairingRule]:
         """Rules by type and shape, strictest first. Pairing an input with a variable comes last."""
 
         def kind(side: int, at: int) -> tuple[Hashable, ...]:
@@ -180,9 +180,9 @@ class Interfaces:
                 ports.anonymous_shape(fact),
             )
 
-        def rule(start: int, stop: int) -> Rung:
+        def rule(start: int, stop: int) -> PairingRule:
             fits = self._fits if stop < 4 else None
-            return Rung("shape", lambda side, at: [kind(side, at)[start:stop]], fits)
+            return PairingRule("shape", lambda side, at: [kind(side, at)[start:stop]], fits)
 
         ours, theirs = (len(values) - len(kept) for values, kept in zip(self.values, self.kept))
         is_mixed = ours != theirs and any(self.kept)
@@ -192,9 +192,11 @@ class Interfaces:
     def _fits(self, i: int, j: int) -> bool:
         return ports.fits(self.inputs[0][i], self.inputs[1][j])
 
-    def _paired_by_position(self, pairer: Ladder, shapes: Sequence[Rung]) -> list[Pairing]:
+    def _paired_by_position(
+        self, pairer: PortPairer, shapes: Sequence[PairingRule]
+    ) -> list[Pairing]:
         """Pairs the rest by position. Shapes need not fit if both models have as many left."""
-        pairer.line_up(*shapes, Rung("", lambda side, at: [at in self.kept[side]]))
+        pairer.pair_in_order(*shapes, PairingRule("", lambda side, at: [at in self.kept[side]]))
         return pairer.pairs()
 
     def _other_orders(self, pairs: list[Pairing]) -> Iterator[list[Pairing]]:

@@ -26,7 +26,7 @@ _MOST_PERMUTED = 5
 _MOST_TRIED = 1 << 14  # the most pairs with one key that a rule tests
 
 
-class Rung(NamedTuple):
+class PairingRule(NamedTuple):
     """A rule that pairs two ports if they share a key, and pass `fits` if there is such a test."""
 
     basis: str
@@ -53,7 +53,7 @@ def check_mapping(before: Model, after: Model, mapping: Mapping[str, str]) -> No
         raise InputError("--map gives one tensor of AFTER to two of BEFORE")
 
 
-def by_mapping(values: Sequence[Sequence[Value]], mapping: Mapping[str, str]) -> Rung:
+def by_mapping(values: Sequence[Sequence[Value]], mapping: Mapping[str, str]) -> PairingRule:
     ours, theirs = (by_name(some) if mapping else {} for some in values)
     numbered = enumerate(mapping.items())
     keys = {
@@ -62,17 +62,17 @@ def by_mapping(values: Sequence[Sequence[Value]], mapping: Mapping[str, str]) ->
         if old in ours and new in theirs
         for side, value in enumerate((ours[old], theirs[new]))
     }
-    return Rung("map", lambda side, at: keys.get((side, values[side][at]), ()))
+    return PairingRule("map", lambda side, at: keys.get((side, values[side][at]), ()))
 
 
-def by_names(values: Sequence[Sequence[Value]]) -> list[Rung]:
+def by_names(values: Sequence[Sequence[Value]]) -> list[PairingRule]:
     return [
-        Rung("name", lambda side, at: values[side][at].aliases),
-        Rung("name", lambda side, at: sorted(_names(values[side][at]))),
+        PairingRule("name", lambda side, at: values[side][at].aliases),
+        PairingRule("name", lambda side, at: sorted(_names(values[side][at]))),
     ]
 
 
-class Ladder:
+class PortPairer:
     """Pairs the ports of two models by applying one rule after another. A port is an index."""
 
     def __init__(self, ours: Iterable[int], theirs: Iterable[int]) -> None:
@@ -90,7 +90,7 @@ class Ladder:
         self.left[0].pop(i, None)
         self.left[1].pop(j, None)
 
-    def climb(self, *rules: Rung) -> None:
+    def apply_rules(self, *rules: PairingRule) -> None:
         """Applies rules in turn.
 
         Each takes only the pairs in which neither port has another match.
@@ -108,7 +108,9 @@ class Ladder:
                 if rows[i] == columns[j] == 1:
                     self.pair(i, j, rule.basis)
 
-    def line_up(self, *rules: Rung, orders: Sequence[Sequence[int]] | None = None) -> None:
+    def pair_in_order(
+        self, *rules: PairingRule, orders: Sequence[Sequence[int]] | None = None
+    ) -> None:
         """Pairs the ports that share a key in order: by position, or as in `orders`.
 
         A rule without a test does so only if both models have as many ports with that key.
@@ -137,13 +139,15 @@ class Ladder:
         pairs.sort(key=lambda pair: pair[0] or 0)
         return pairs + [(None, j, "") for j in theirs]
 
-    def copy(self) -> Ladder:
-        other = Ladder(*self.left)
+    def copy(self) -> PortPairer:
+        other = PortPairer(*self.left)
         other.found, other._aside = dict(self.found), [*self._aside]
         return other
 
     @staticmethod
-    def _groups(rule: Rung, places: Sequence[Iterable[int]]) -> list[tuple[list[int], list[int]]]:
+    def _groups(
+        rule: PairingRule, places: Sequence[Iterable[int]]
+    ) -> list[tuple[list[int], list[int]]]:
         groups: dict[Hashable, tuple[list[int], list[int]]] = {}
         for side, some in enumerate(places if all(places) else ()):
             for at in some:

@@ -9,9 +9,9 @@ from math import inf
 from tracer import dims
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.sizes.links import SymbolLinks, mask_lengths
-from tracer.compare.sizes.needs import distinct, names_in, size_requirements
-from tracer.compare.sizes.space import Sizes, Space
-from tracer.compare.sizes.wishes import preferred_sizes
+from tracer.compare.sizes.preferred import preferred_sizes
+from tracer.compare.sizes.requirements import distinct, names_in, size_requirements
+from tracer.compare.sizes.space import SizeSpace, SymbolSizes
 from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.engine.run import run
@@ -22,7 +22,7 @@ from tracer.steps.record import Visit
 
 
 @dataclass(slots=True)
-class Sized:
+class TracePair:
     """Both models, traced with the same input sizes. `sizes` has those that are numbers."""
 
     before: Trace
@@ -57,14 +57,14 @@ class Sizing:
                 self.links.learn(mask_lengths(trace, self.links))
             self.unpinned = self.links.values  # as they are until AFTER's requirements fix some
             self.links.learn([*theirs, *shared], may_pin=True)
-            self.space = Space(self.names, self.links.values, [*self.needs[0], *theirs])
+            self.space = SizeSpace(self.names, self.links.values, [*self.needs[0], *theirs])
             self._preferred = preferred_sizes(before, self.links.values)
             preferred = next(self._preferred)
             if (found := self.space.near(preferred)) is not None:
                 break
         self.sizes = found or preferred  # of the free symbols, for the first test
 
-    def symbolic(self) -> Sized:
+    def symbolic(self) -> TracePair:
         """The traces for the proof: with the same free symbols, and the same upper bounds on them.
 
         Then a slice of a table of 512 positions has length T in both, and not min(T, 512) in one.
@@ -77,9 +77,9 @@ class Sizing:
         before, after = (
             run(one.model, replace(one.options, most=most)) for one in (free.before, free.after)
         )
-        return Sized(before, after, free.sizes)
+        return TracePair(before, after, free.sizes)
 
-    def first(self) -> Sized:
+    def first(self) -> TracePair:
         """The traces for the first test. If a model fails at the chosen sizes, others are tried.
 
         That can happen because a requirement inside a branch or a loop shows only at concrete
@@ -98,11 +98,11 @@ class Sizing:
         )
         return sized
 
-    def at(self, sizes: Sizes) -> Sized:
+    def at(self, sizes: SymbolSizes) -> TracePair:
         """The traces with these numbers for the free symbols."""
         return self._traced(self.fixed | self.space.whole(sizes)) if self.names else self.unlinked
 
-    def told(self, sizes: Sizes) -> Sizes:
+    def reported(self, sizes: SymbolSizes) -> SymbolSizes:
         """The sizes to report: the free ones, and the linked ones that are not mere copies."""
         links = self.links.values
         copies = {name for name, size in links.items() if [str(size)] == names_in(size)}
@@ -126,7 +126,7 @@ class Sizing:
                 shape = self._inputs[0][i].shape or ()
                 yield from ((size, theirs.get(axis, 1)) for axis, size in enumerate(shape))
 
-    def _fixed(self) -> Sizes:
+    def _fixed(self) -> SymbolSizes:
         """BEFORE's symbols that are fixed numbers in AFTER's file."""
         return {
             str(ours): theirs
@@ -157,7 +157,7 @@ class Sizing:
                 found += [Requirement(Relation.EQUAL, size, first, "shared-name", None)]
         return distinct(found)
 
-    def _traced(self, sizes: Mapping[str, Dim]) -> Sized:
+    def _traced(self, sizes: Mapping[str, Dim]) -> TracePair:
         """Traces both models with these values for symbols.
 
         An input of unknown rank takes its partner's shape.
@@ -184,7 +184,7 @@ class Sizing:
             for side in (olds, news)
         )
         numbers = {name: size for name, size in sizes.items() if isinstance(size, int)}
-        return Sized(self._with_shapes(0, olds), self._with_shapes(1, news), numbers)
+        return TracePair(self._with_shapes(0, olds), self._with_shapes(1, news), numbers)
 
 
 def _upper_bounds(trace: Trace) -> dict[str, int]:

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
+from tracer.compare.arrays.tolerance import spread_indices
 from tracer.compare.record import Witness
 from tracer.compare.steps.closeness import Closeness, have_same_codes
-from tracer.compare.steps.known import Known, StoredForm
+from tracer.compare.steps.constant_values import ConstantValue, StoredForm
 from tracer.compare.steps.layers import Matrix
-from tracer.compare.steps.slabs import SlabReader, ranges
+from tracer.compare.steps.slabs import SlabReader, slab_ranges
 from tracer.compare.thresholds import (
     CONSTANT_TOLERANCE,
     FACTOR_DEVIATIONS,
@@ -50,7 +50,7 @@ class WeightRelation:
     witness_scale: float = 1  # the factor that the rest of its row has
 
 
-def relation(before: Matrix, after: Matrix) -> WeightRelation:
+def weight_relation(before: Matrix, after: Matrix) -> WeightRelation:
     """Fits AFTER's weights to BEFORE's row by row.
 
     If that fails, it tries the rows in another order.
@@ -61,8 +61,10 @@ def relation(before: Matrix, after: Matrix) -> WeightRelation:
     found = fitted(before, ours, theirs)
     if found.holds or before.rows > _MOST_ROWS or before.columns < 3 or len(found.wrong_rows) < 2:
         return found
-    some = spread(before.columns, 256)
-    left, right = (unit(layer.sample(np.arange(layer.rows), some)) for layer in (before, after))
+    some = spread_indices(before.columns, 256)
+    left, right = (
+        unit_rows(layer.sample(np.arange(layer.rows), some)) for layer in (before, after)
+    )
     rows = abs(right @ left.T).argmax(1)
     if len(set(rows.tolist())) < len(rows) or (rows == np.arange(len(rows))).all():
         return found
@@ -79,7 +81,7 @@ def start_alike(before: Matrix, after: Matrix) -> bool:
     again.
     """
     both = before.slabs(), after.slabs()
-    ends = next(ranges(before.rows, before.rows * before.columns, *both))
+    ends = next(slab_ranges(before.rows, before.rows * before.columns, *both))
     left, right = (slabs.read(*ends) for slabs in both)
     found = Closeness()
     found.add(left, right)
@@ -91,17 +93,17 @@ def _rows(layer: Matrix) -> SlabReader:
     if not _is_coded(layer):
         return slabs
 
-    def read(start: int, stop: int) -> Known:
+    def read(start: int, stop: int) -> ConstantValue:
         codes: Any = slabs.read(start, stop).array
         storage = StoredForm(codes.dtype.name, 8)
-        return Known(codes.astype(np.float32), storage, np.float32(0.5), codes=codes)
+        return ConstantValue(codes.astype(np.float32), storage, np.float32(0.5), codes=codes)
 
     return slabs._replace(read=read)
 
 
 def _is_coded(layer: Matrix) -> bool:
     """Whether it is a table of quantised rows that are scaled only after the look-up."""
-    array = layer.glimpse.array if layer.kind == "table" else None
+    array = layer.first_weights.array if layer.kind == "table" else None
     return array is not None and array.dtype.name in ("int8", "uint8")
 
 
@@ -113,7 +115,7 @@ def _fitted_to_codes(before: Matrix, after: Matrix) -> WeightRelation:
     means = np.zeros((2, before.rows), np.float32)
 
     def centred(side: int, slabs: SlabReader) -> SlabReader:
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             known: Any = slabs.read(start, stop)
             mean = means[side, start:stop] = known.array.mean(1)
             wider = None if known.error is None else 1.5 * known.error  # the mean is off too
@@ -133,7 +135,7 @@ def fitted(layer: Matrix, ours: SlabReader, theirs: SlabReader) -> WeightRelatio
     count = layer.rows
     scale, doubt = np.ones(count, np.float32), np.zeros(count, np.float32)
     found = WeightRelation(True)
-    for start, stop in ranges(count, count * layer.columns, ours, theirs):
+    for start, stop in slab_ranges(count, count * layer.columns, ours, theirs):
         left, right = ours.read(start, stop), theirs.read(start, stop)
         if not np.array_equal(left.array, right.array):  # type: ignore[arg-type]
             scale[start:stop], doubt[start:stop] = _fit(found, start, left, right)
@@ -143,7 +145,9 @@ def fitted(layer: Matrix, ours: SlabReader, theirs: SlabReader) -> WeightRelatio
     return found
 
 
-def _fit(found: WeightRelation, start: int, left: Known, right: Known) -> tuple[Array, Array]:
+def _fit(
+    found: WeightRelation, start: int, left: ConstantValue, right: ConstantValue
+) -> tuple[Array, Array]:
     """The factor of each row of a slab, and how far rounding may have moved that factor."""
     given: list[Any] = [left.array, right.array]
     ours, theirs = (np.asarray(one, np.result_type(one, np.float32)) for one in given)
@@ -232,7 +236,7 @@ def _note_misfits(
         found.witness_scale = float(scale[at[0], 0])
 
 
-def unit(rows: Array) -> Array:
+def unit_rows(rows: Array) -> Array:
     """Each row scaled to length 1."""
     rows = np.nan_to_num(rows.astype(np.float64))
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300))

@@ -9,16 +9,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import excess_of, spread, typical
-from tracer.compare.pairing.parts import misfit_part, scaled_parts
-from tracer.compare.probing.like_ops import have_unequal_constants
+from tracer.compare.arrays.tolerance import excess_of, spread_indices, typical_magnitude
+from tracer.compare.pairing.fused_layers import misfit_part, scaled_parts
+from tracer.compare.probing.op_constants import have_unequal_constants
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
-from tracer.compare.probing.rare import elements_that_count
-from tracer.compare.probing.rounding import Shake, is_rounding
-from tracer.compare.probing.side import Cone, Side
+from tracer.compare.probing.rare_inputs import elements_that_count
+from tracer.compare.probing.rounding import Perturbation, is_rounding
 from tracer.compare.record import RareInput, Witness
 from tracer.compare.steps.layers import Layer, layers_of
-from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.steps.op_kinds import probe_dtype
 from tracer.compare.thresholds import (
     GROSS_ERROR,
     GROSS_SHARE,
@@ -41,14 +41,17 @@ class ConePair:
     """
 
     def __init__(
-        self, sides: tuple[Side, Side], links: Mapping[Ref, TensorLink], cones: tuple[Cone, Cone]
+        self,
+        sides: tuple[ProbedModel, ProbedModel],
+        links: Mapping[Ref, TensorLink],
+        cones: tuple[Cone, Cone],
     ) -> None:
         self.sides, self.cones = sides, cones
         self.links = {ref: links[ref] for ref in cones[1].leaves if ref in links}
         self.ops = [*cones[0].ops, *cones[1].ops]
 
     @property
-    def is_level(self) -> bool:
+    def has_same_leaves(self) -> bool:
         """Whether both cones start from the same tensors."""
         links, (ours, theirs) = self.links, self.cones
         return {links[ref].before if ref in links else ref for ref in theirs.leaves} == {
@@ -89,17 +92,17 @@ class ConePair:
         flows, ops = [side.flow for side in self.sides], [cone.ops for cone in self.cones]
         return [*scaled_parts(*map(layers_of, flows, ops))]
 
-    def stray_factor(self, question: Question) -> tuple[Layer, Layer, float] | None:
+    def uncorrected_factor(self, question: Question) -> tuple[Layer, Layer, float] | None:
         """Finds a factor on part of a fused layer that no later op makes up for.
 
         Such a factor can be far smaller than the rounding noise of the weights. It shows in that
         the results come closer once the other model is given it too.
         """
-        ours = self.usual_leaves()
+        ours = self.first_leaves()
         leaves = [ours, self.fed(ours)]
 
         def gap(given: Sequence[Leaves]) -> float:
-            left, right = map(Side.replay, self.sides, self.cones, given)
+            left, right = map(ProbedModel.replay, self.sides, self.cones, given)
             if left is None or right is None:
                 return np.inf
             return float(np.std(np.subtract(*_read(question, (left, right)))))
@@ -134,12 +137,12 @@ class ConePair:
         is_half |= any(storage and storage.name == "float16" for storage in settings)
         return HALF_TOLERANCE if is_half else TOLERANCE
 
-    def usual_leaves(self) -> dict[Ref, Array | None]:
+    def first_leaves(self) -> dict[Ref, Array | None]:
         """BEFORE's leaves on the first probe."""
         return {ref: self.sides[0].value(ref) for ref in self.cones[0].leaves}
 
     def replayed(
-        self, leaves: Leaves, perturbation: Shake | None = None, is_strict: bool = False
+        self, leaves: Leaves, perturbation: Perturbation | None = None, is_strict: bool = False
     ) -> Arrays | None:
         """Both results for some values of BEFORE's leaves. None if either cannot be computed."""
         left = self.sides[0].replay(self.cones[0], leaves, perturbation, is_strict)
@@ -148,7 +151,7 @@ class ConePair:
         )
         return None if left is None or right is None else (left, right)
 
-    def fed(self, leaves: Leaves, perturbation: Shake | None = None) -> Leaves:
+    def fed(self, leaves: Leaves, perturbation: Perturbation | None = None) -> Leaves:
         """The values of AFTER's leaves that follow from those of BEFORE's."""
         theirs = {}
         for ref in self.cones[1].leaves:
@@ -162,7 +165,7 @@ class ConePair:
                 theirs[ref] = typed(ref, link.make(array))
         return theirs
 
-    def judged(
+    def compare_results(
         self,
         question: Question,
         leaves: Leaves,
@@ -195,7 +198,7 @@ class ConePair:
                 )
             return excess if excess.max() > 0 else None
 
-        def in_float64(perturbation: Shake | None) -> Arrays | None:
+        def in_float64(perturbation: Perturbation | None) -> Arrays | None:
             made = self.replayed(_widened(leaves, perturbation), perturbation, is_aimed)
             return made and _read(question, made)
 
@@ -209,11 +212,14 @@ class ConePair:
         if ours.dtype.kind in "OSU" or theirs.dtype.kind in "OSU":  # texts have no rounding
             return EqualityResult("different", rare=rare)
         is_coarse = self.is_coarse
-        is_gross = np.mean(excess > GROSS_ERROR * typical(ours)) > GROSS_SHARE
+        is_gross = np.mean(excess > GROSS_ERROR * typical_magnitude(ours)) > GROSS_SHARE
         if (is_coarse or is_aimed or not is_gross) and (exact := in_float64(None)):
             left = excess_in(*exact)
             if left is None or (
-                not (is_coarse and (self._have_unequal_constants or self.stray_factor(question)))
+                not (
+                    is_coarse
+                    and (self._have_unequal_constants or self.uncorrected_factor(question))
+                )
                 and is_rounding(left, exact, in_float64, is_coarse, bool(rare))
             ):
                 return EqualityResult("same")
@@ -224,7 +230,7 @@ class ConePair:
 
 def typed(ref: Ref, array: Array) -> Array:
     """Converts a value to a tensor's type. Integers may be matched with floats or booleans."""
-    dtype = held_dtype(ref)
+    dtype = probe_dtype(ref)
     if dtype in FLOATS:
         return array.astype(np.float32) if array.dtype.kind in "biu" else array
     is_changed = dtype in ("bool", "int32", "int64") and array.dtype.kind != dtype[0]
@@ -239,21 +245,21 @@ def _offset(array: Array) -> float:
     It is taken off before comparing, since a later op may take it off too and expose a small
     difference.
     """
-    some = array.flat[spread(array.size, 64)]
+    some = array.flat[spread_indices(array.size, 64)]
     if array.dtype.kind != "f" or len(some) < 2:
         return 0
     low, high = float(some.min()), float(some.max())
     return (low + high) / 2 if 0 < high - low < abs(low) / 10 else 0
 
 
-def _widened(leaves: Leaves, perturbation: Shake | None) -> Leaves:
+def _widened(leaves: Leaves, perturbation: Perturbation | None) -> Leaves:
     """The leaves in float64, with their last digits moved if there is a `perturbation`."""
     known = [(ref, array) for ref, array in leaves.items() if array is not None]
     reals = {ref: array for ref, array in known if array.dtype.kind == "f"}
     wide = {ref: array.astype(np.complex128) for ref, array in known if array.dtype.kind == "c"}
     # All in one array, since a wide graph has thousands of small leaves.
     whole = np.concatenate([np.zeros(0), *[array.ravel() for array in reals.values()]])
-    whole, start = perturbation.nudged(whole) if perturbation else whole, 0
+    whole, start = perturbation.perturbed(whole) if perturbation else whole, 0
     for ref, array in reals.items():
         wide[ref] = whole[start : start + array.size].reshape(array.shape)
         start += array.size

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from tracer.compare.conditions import Condition
 from tracer.compare.probing.cone_pair import ConePair, typed
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.questions import EqualityResult, Question, TensorLink
-from tracer.compare.probing.side import Cone, Side
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
@@ -21,7 +21,7 @@ class EqualityTester:
     """Answers questions about pairs of tensors, and keeps the links between matched ones."""
 
     def __init__(
-        self, before: Side, after: Side, probes: Probes, conditions: list[Condition]
+        self, before: ProbedModel, after: ProbedModel, probes: Probes, conditions: list[Condition]
     ) -> None:
         """The conditions that an answer of "same" depends on are added to `conditions`."""
         self.before, self.after, self.probes = before, after, probes
@@ -63,7 +63,7 @@ class EqualityTester:
             is_linked = link is not None and link.before is question.before
             return EqualityResult("same" if is_linked else "undecided")
         pair = self.pair(self.cones(question))
-        found = pair.judged(question, pair.usual_leaves(), (ours, theirs))
+        found = pair.compare_results(question, pair.first_leaves(), (ours, theirs))
         if found.status != "same" or not ours.size or needs_no_search(pair, question, self.probes):
             return found
         search = DifferenceSearch(pair, self.probes)

@@ -28,8 +28,8 @@ _Candidate: TypeAlias = tuple[float, int, Arrangement]
 class Matcher:
     """Finds and records the matches. Each match also puts the ops that led to it in the ledger."""
 
-    def __init__(self, judge: EqualityTester, ledger: Ledger) -> None:
-        self.judge, self.ledger = judge, ledger
+    def __init__(self, tester: EqualityTester, ledger: Ledger) -> None:
+        self.tester, self.ledger = tester, ledger
         self.matches: dict[Ref, Match] = {}
         # The sources that each tensor depends on, as bits. Equal tensors have equal ones.
         self.support: dict[Ref, int] = {}
@@ -43,23 +43,23 @@ class Matcher:
         """Registers a tensor of BEFORE that gets a probe of its own: an input, or an anchor's
         result.
         """
-        self.judge.before.sources.add(ref)
-        self.judge.before.cuts.add(ref)
+        self.tester.before.sources.add(ref)
+        self.tester.before.cuts.add(ref)
         self.support[ref] = 1 << self._sources % _BITS
         self._sources += 1
         self._offered[ref.fact.size, self.support[ref]].append(ref)
 
     def tie(self, ref: Ref, link: TensorLink, way: Arrangement | None = None) -> None:
         """From now on, AFTER's tensor gets its value from BEFORE's."""
-        self.judge.link(ref, link)
+        self.tester.link(ref, link)
         self.support[ref] = self.support[link.before]
         if way or link.before.fact.size is None:
             self.matches[ref] = Match(link.before, ref, way)
 
     def advance(self, before: Ref | None, after: Ref | None) -> None:
         """Matches as many as it can of the tensors that these two are computed from."""
-        judge, support = self.judge, self.support
-        for side, top in ((judge.before, before), (judge.after, after)):
+        tester, support = self.tester, self.support
+        for side, top in ((tester.before, before), (tester.after, after)):
             if top is None or top in support:
                 continue
             for op in side.cone(top, support.__contains__).ops:
@@ -68,7 +68,7 @@ class Matcher:
                     bits |= support.get(ref, 0)
                 support.update({ref: support.get(ref, bits) for ref in op.results})
                 for ref in () if op.is_move else op.results:
-                    if side is judge.before:
+                    if side is tester.before:
                         self._offered[ref.fact.size, bits].append(ref)
                     elif self._match(ref) or self._is_implied(op):
                         self.take_clamp(ref)
@@ -83,30 +83,30 @@ class Matcher:
 
     def resume(self, ops: Sequence[Step]) -> None:
         """Matches some of AFTER's ops again, now that a tensor ahead of them has been repaired."""
-        self.judge.after.forget(ops)
+        self.tester.after.forget(ops)
         for op in ops:
             for ref in () if op.is_move or op in self.ledger.owner else op.results:
                 self._match(ref)
 
     def claim(self, before: Ref, after: Ref) -> LedgerEntry:
         """Makes one ledger entry of the ops that compute two tensors, back to the last matches."""
-        ours, theirs = self.judge.before.cone(before), self.judge.after.cone(after)
+        ours, theirs = self.tester.before.cone(before), self.tester.after.cone(after)
         entry = self.ledger.claim(ours.ops, theirs.ops)
         for leaf in theirs.leaves:
             self.ledger.join(entry, self.unsettled.get(leaf))
         return entry
 
     def _match(self, ref: Ref) -> bool:
-        judge, key = self.judge, (ref.fact.size, self.support[ref])
+        tester, key = self.tester, (ref.fact.size, self.support[ref])
         offered, cursor = self._offered.get(key, []), self._cursors.get(key, 0)
-        if not offered or key[0] is None or (theirs := judge.after.value(ref)) is None:
+        if not offered or key[0] is None or (theirs := tester.after.value(ref)) is None:
             return False
         if theirs.dtype == bool and not theirs.any():
             return False  # an all-false test for NaN would match any other such test
         places = range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered)))
         for _, place, way in islice(self._ranked(offered, places, theirs), 3):
             other = offered[place]
-            if judge.answer(Question(other, ref, way.apply, is_inner=True)).status == "same":
+            if tester.answer(Question(other, ref, way.apply, is_inner=True)).status == "same":
                 self._cursors[key] = place
                 self.accept(other, ref, way)
                 return True
@@ -118,7 +118,7 @@ class Matcher:
         Of equally near ones, those without a match come first. The first of these is nearly
         always right, so the ones that have a match are only looked at if it is not.
         """
-        before = self.judge.before
+        before = self.tester.before
 
         def near(some: Iterable[int]) -> list[_Candidate]:
             arrays = ((place, before.value(offered[place])) for place in some)
@@ -164,7 +164,7 @@ class Matcher:
         self.take_clamp(ref)  # a relu and a minimum, say
 
     def _way_past_moves(self, before: Ref, after: Ref) -> Arrangement | None:
-        ours, theirs = self.judge.before.value(before), self.judge.after.value(after)
+        ours, theirs = self.tester.before.value(before), self.tester.after.value(after)
         if ours is None or theirs is None:
             return None
         ((gap, way),) = closest(ours, theirs)

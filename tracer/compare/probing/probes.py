@@ -7,14 +7,16 @@ from math import prod
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
+from tracer.compare.arrays.tolerance import spread_indices
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.layers import Layer, sizes
+from tracer.compare.steps.layers import Layer, fixed_shape
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS
+from tracer.meanings.detection import NonMaxSuppression
+from tracer.meanings.indexing import NonZero
 from tracer.meanings.meaning import Array
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Step
 
 _POOL = 1 << 18
 
@@ -48,12 +50,14 @@ class Probes:
         Each channel is as large as it would be on data of variance 1.
         """
         made = self.normal((*layer.places, layer.rows), seed)
-        if (array := layer.glimpse.array) is not None and array.dtype.kind == "f":
+        if (array := layer.first_weights.array) is not None and array.dtype.kind == "f":
             power = layer.power() / (layer.columns if layer.kind == "table" else 1)
             made = made * np.sqrt(np.nan_to_num(power, nan=1, posinf=1))
         elif array is not None and layer.kind == "table":
             # Whole numbers that the table lacks might not fit a type that all of its own do.
-            own = layer.sample(spread(layer.rows, 64), spread(layer.columns, 256)).ravel()
+            own = layer.sample(
+                spread_indices(layer.rows, 64), spread_indices(layer.columns, 256)
+            ).ravel()
             made = own[np.random.default_rng(seed).integers(len(own), size=made.shape)]
         elif array is not None:
             made = (made * 8).astype(array.dtype)
@@ -68,12 +72,12 @@ class Probes:
             return None
         if (domain := self.domain(flow, ref, dtype)) is None:
             return (
-                self.normal(sizes(ref), seed)
+                self.normal(fixed_shape(ref), seed)
                 if dtype in FLOATS
                 else self._complex(ref, dtype, seed)
             )
         low, high = _first_range(domain)
-        drawn = np.random.default_rng(seed).integers(low, high + 1, sizes(ref))
+        drawn = np.random.default_rng(seed).integers(low, high + 1, fixed_shape(ref))
         if (low, high) == (0, 1) and drawn.ndim > 1:
             # A mask gets only one or two zeros, at its end. With more, a query with a window might
             # see no key at all, and what attention then gives is arbitrary.
@@ -84,8 +88,8 @@ class Probes:
     def _complex(self, ref: Ref, dtype: str | None, seed: int) -> Array | None:
         if "complex" not in (dtype or ""):
             return None
-        return self.normal(sizes(ref), seed) + np.complex64(1j) * self.normal(
-            sizes(ref), seed + 501
+        return self.normal(fixed_shape(ref), seed) + np.complex64(1j) * self.normal(
+            fixed_shape(ref), seed + 501
         )
 
     def domain(self, flow: DataFlow, ref: Ref, dtype: str | None) -> Domain | None:
@@ -106,3 +110,48 @@ def _first_range(domain: Domain) -> tuple[int, int]:
     least = max(domain.low, 0)
     is_whole = domain.role == "id" or domain.high < 256
     return (domain.low, domain.high) if is_whole else (least, min(domain.high, least + 9))
+
+
+def is_selection(op: Step) -> bool:
+    """Whether an op selects elements by their values, and its tensors have been given sizes."""
+    is_sized = all(ref.fact.size is not None for ref in (*op.operands, *op.results))
+    return is_sized and isinstance(op.meaning, NonZero | NonMaxSuppression)
+
+
+def selection_probe(flow: DataFlow, op: Step, place: int, seed: int) -> Array:
+    """A probe for one result of such an op: valid indices, with none of them twice."""
+    meaning, fact = op.meaning, op.results[place].fact
+    if isinstance(meaning, NonZero):
+        rows = _random_indices(op.operands[0].fact.sizes, fact.sizes[not meaning.count_first], seed)
+        made = rows if meaning.count_first else rows.T
+    else:
+        room, count = op.results[0].fact.sizes[0], kept_count(flow, op)
+        rows = _random_indices(op.operands[1].fact.sizes, count, seed)
+        scores = np.linspace(0.95, 0.05, count)
+        made = np.array(count) if place == 2 else with_rows([rows, scores][place], room)
+    return made.astype(numpy_dtype(fact.dtype))
+
+
+def kept_count(flow: DataFlow, op: Step) -> int:
+    """How many boxes a suppression keeps on the probes.
+
+    If it pads its result, some rows stay empty.
+    """
+    room = op.results[0].fact.sizes[0]
+    count = flow.reading.held.get(op.results[2], op.results[2]).fact
+    number = count.contents[0] if count.contents else None
+    return min(number, room) if isinstance(number, int) else room - room // 3
+
+
+def with_rows(array: Array, count: int) -> Array:
+    """An array cut to `count` rows, or padded to that many with zeros."""
+    more = np.zeros((max(count - len(array), 0), *array.shape[1:]), array.dtype)
+    return np.concatenate([array[:count], more])
+
+
+def _random_indices(shape: tuple[int, ...], count: int, seed: int) -> Array:
+    size = max(prod(shape), 1)
+    flat = np.sort(np.random.default_rng(seed).choice(size, count, replace=count > size))
+    if not shape or 0 in shape:
+        return np.zeros((count, len(shape)), np.int64)
+    return np.stack(np.unravel_index(flat, shape), 1)

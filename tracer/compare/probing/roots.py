@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.probing.side import Cone, Side
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.steps.loops import WholeLoop
 from tracer.compare.steps.op_kinds import PRODUCTS, is_affine
 from tracer.ir.dtypes import FLOATS
@@ -45,7 +45,7 @@ class Roots:
     `usual` has the value of each root on the first probe.
     """
 
-    def __init__(self, side: Side, leaves: Collection[Ref]) -> None:
+    def __init__(self, side: ProbedModel, leaves: Collection[Ref]) -> None:
         self.side, self.leaves = side, leaves
         self.ops: list[Step] = []  # from the roots to the leaves
         found: list[Ref] = []
@@ -129,7 +129,7 @@ class Roots:
 
 
 def carried_back(
-    side: Side, ops: Collection[Step], ref: Ref, wanted: Array
+    side: ProbedModel, ops: Collection[Step], ref: Ref, wanted: Array
 ) -> tuple[Ref, Array] | None:
     """Runs `ops` backwards: gives the tensor ahead of them, and a value that makes `ref` `wanted`.
 
@@ -149,7 +149,7 @@ def carried_back(
     return ref, wanted
 
 
-def _operand_for(side: Side, op: Step, operand: Ref, wanted: Array) -> Array:
+def _operand_for(side: ProbedModel, op: Step, operand: Ref, wanted: Array) -> Array:
     """A value for one operand of an op that makes its result `wanted`, or comes near."""
     meaning, function, result = op.meaning, op.function, op.results[0]
     is_square = function == "mul" and len({*op.operands}) == 1

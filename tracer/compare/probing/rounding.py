@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.thresholds import COARSE_SWAYS, LAST_DIGITS, MOST_STRAYS, SWAYS
+from tracer.compare.thresholds import (
+    COARSE_ROUNDING_MARGIN,
+    LAST_DIGITS,
+    MOST_BEYOND_MARGIN,
+    ROUNDING_MARGIN,
+)
 from tracer.meanings.meaning import Array
 
 _ROUNDS = 3  # each perturbs one way and then the other, so that a near threshold is crossed
 
 
-class Shake:
+class Perturbation:
     """One random perturbation. The same seed with `direction` -1 gives the opposite one."""
 
     def __init__(self, seed: int, direction: int = 1) -> None:
@@ -28,7 +33,7 @@ class Shake:
         drawn = self.random.integers(0, 2, shape, np.int8) * np.float32(2) - np.float32(1)
         return np.asarray(drawn * self.direction)
 
-    def nudged(self, array: Array) -> Array:
+    def perturbed(self, array: Array) -> Array:
         """Moves the last digits of each float that may have been rounded.
 
         Short numbers such as 0.5 or 999 stay as they are, and equal numbers move alike. So a true
@@ -46,7 +51,7 @@ class Shake:
 def is_rounding(
     excess: Array,
     exact: Sequence[Array],
-    perturbed: Callable[[Shake], Sequence[Array] | None],
+    perturbed: Callable[[Perturbation], Sequence[Array] | None],
     is_coarse: bool,
     is_rare: bool,
 ) -> bool:
@@ -56,7 +61,7 @@ def is_rounding(
     """
     movement = np.zeros(excess.shape)
     for perturbation in (
-        Shake(seed, direction) for seed in range(_ROUNDS) for direction in (1, -1)
+        Perturbation(seed, direction) for seed in range(_ROUNDS) for direction in (1, -1)
     ):
         moves: Any = 0
         for old, new in zip(exact, perturbed(perturbation) or exact):
@@ -74,10 +79,12 @@ def _is_within(excess: Array, movement: Array, is_coarse: bool, is_rare: bool) -
     `is_rare` says that the probe is one of many, on which all elements may be off in one direction.
     """
     if not is_coarse:
-        return bool((excess <= SWAYS * movement).all())
+        return bool((excess <= ROUNDING_MARGIN * movement).all())
     # One element's errors may cancel in every round by chance, so the mean movement counts too.
     mean = np.sqrt(np.mean(np.square(np.nan_to_num(movement, posinf=0))))
-    if is_rare and (excess <= COARSE_SWAYS * (movement + mean)).all():
+    if is_rare and (excess <= COARSE_ROUNDING_MARGIN * (movement + mean)).all():
         return True
-    strays = np.mean(excess > (COARSE_SWAYS - 1) * movement + mean)
-    return bool(strays <= MOST_STRAYS and excess.max() <= COARSE_SWAYS * movement.max())
+    strays = np.mean(excess > (COARSE_ROUNDING_MARGIN - 1) * movement + mean)
+    return bool(
+        strays <= MOST_BEYOND_MARGIN and excess.max() <= COARSE_ROUNDING_MARGIN * movement.max()
+    )

@@ -13,16 +13,15 @@ from itertools import chain
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import typical
+from tracer.compare.arrays.tolerance import typical_magnitude
 from tracer.compare.conditions import Condition, FiniteValues
-from tracer.compare.probing.aims import TargetFinder, TargetValue
 from tracer.compare.probing.cone_pair import ConePair, Leaves
-from tracer.compare.probing.probes import Probes
+from tracer.compare.probing.probed_model import Cone
+from tracer.compare.probing.probes import Probes, is_selection
 from tracer.compare.probing.questions import EqualityResult, Question
-from tracer.compare.probing.rare import is_valid, masks_a_whole_row, needs_usual_integers
+from tracer.compare.probing.rare_inputs import is_valid, masks_a_whole_row, needs_usual_integers
 from tracer.compare.probing.roots import MOST_RUNS, Roots, found_by_bisection
-from tracer.compare.probing.selections import is_selection
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.targets import TargetFinder, TargetValue
 from tracer.compare.probing.trials import (
     RareTrials,
     ValueTrial,
@@ -32,7 +31,7 @@ from tracer.compare.probing.trials import (
 )
 from tracer.compare.record import RareInput
 from tracer.compare.steps.domains import Domain
-from tracer.compare.steps.marks import guards
+from tracer.compare.steps.special_points import nan_guards
 from tracer.compare.thresholds import TOLERANCE
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
@@ -48,8 +47,8 @@ def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
     A leaf that is 0 on the probe would hide what is done to it. So zeros are replaced by noise for
     a second run.
     """
-    flows, leaves = [side.flow for side in pair.sides], pair.usual_leaves()
-    if not pair.is_level or not is_one_probe_enough(flows, pair.cones):
+    flows, leaves = [side.flow for side in pair.sides], pair.first_leaves()
+    if not pair.has_same_leaves or not is_one_probe_enough(flows, pair.cones):
         return False
     known = {ref: array for ref, array in leaves.items() if array is not None}
     if not pair.ops:
@@ -58,12 +57,12 @@ def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
         return False
     sparse = {ref: array for ref, array in known.items() if not array.all()}
     for seed, (ref, array) in enumerate(sparse.items(), 77):
-        noise = probes.normal(array.shape, seed) * (typical(array) or 1)
+        noise = probes.normal(array.shape, seed) * (typical_magnitude(array) or 1)
         leaves[ref] = np.where(array == 0, noise, array)
     if not sparse:
         return True
     arrays = pair.replayed(leaves)
-    return bool(arrays and pair.judged(question, leaves, arrays).status == "same")
+    return bool(arrays and pair.compare_results(question, leaves, arrays).status == "same")
 
 
 class DifferenceSearch:
@@ -89,7 +88,7 @@ class DifferenceSearch:
                 continue
             is_source = ref in pair.sides[0].sources
             if is_source and (domain := probes.domain(pair.sides[0].flow, ref, array.dtype.name)):
-                is_read_by_both = pair.is_level and domain.role in ("id", "position")
+                is_read_by_both = pair.has_same_leaves and domain.role in ("id", "position")
                 found |= {ref: domain} if is_read_by_both or not assumes_mask else {}
             elif array.dtype.kind == "f" and probes.spans[ref] == "free":
                 found[ref] = None
@@ -98,7 +97,7 @@ class DifferenceSearch:
     def difference(self, question: Question) -> EqualityResult | None:
         """The first difference that a trial shows, or a doubt. None if the cones count as equal."""
         pair, usual = self._pair, self._pair.sides[0].value(question.before)
-        size = 0 if usual is None else typical(usual)
+        size = 0 if usual is None else typical_magnitude(usual)
 
         def differs_on(trial: ValueTrial) -> EqualityResult | None:
             if trial.description.kind == "scale":
@@ -124,7 +123,7 @@ class DifferenceSearch:
                     trial, lambda one: differs_on(one) is not None
                 )
                 return difference
-        for some in self._trials.not_finite() if guards(pair.ops) else ():
+        for some in self._trials.not_finite() if nan_guards(pair.ops) else ():
             if any(map(differs_on, some)):
                 ref = some[0].description.tensor
                 self.conditions.append(FiniteValues(ref if ref in flows[0].inputs else None))
@@ -190,7 +189,11 @@ class DifferenceSearch:
                 continue
             leaves[ref], rare = np.full_like(usual, value), RareInput("value", ref, float(value))
             arrays = pair.replayed(leaves, is_strict=True)
-            if arrays and pair.judged(question, leaves, arrays, rare, floor).status == "different":
+            if (
+                arrays
+                and pair.compare_results(question, leaves, arrays, rare, floor).status
+                == "different"
+            ):
                 return EqualityResult("undecided", rare=rare)
         return None
 
@@ -221,7 +224,7 @@ class DifferenceSearch:
         A `sign` makes all elements have it.
         """
         span = self._probes.spans[ref]
-        if span == "fixed" or not (usual := typical(array)):
+        if span == "fixed" or not (usual := typical_magnitude(array)):
             return array
         factor = scale / usual
         if span != "free":
@@ -247,5 +250,5 @@ class DifferenceSearch:
                 self.conditions.append("masked-query")
             return found
 
-        found = pair.judged(question, leaves, arrays, trial.description, floor, is_masked)
+        found = pair.compare_results(question, leaves, arrays, trial.description, floor, is_masked)
         return found if found.status == "different" else None

@@ -13,22 +13,22 @@ from types import UnionType
 
 import numpy as np
 
-from tracer.compare.pairing.identical import plain
-from tracer.compare.probing.aims import TargetFinder, TargetValue
+from tracer.compare.pairing.keys import hashable
+from tracer.compare.probing.probed_model import Cone
 from tracer.compare.probing.probes import Probes
 from tracer.compare.probing.roots import Roots
-from tracer.compare.probing.side import Cone
+from tracer.compare.probing.targets import TargetFinder, TargetValue
 from tracer.compare.record import RareInput
 from tracer.compare.steps.domains import Domain
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.loops import WholeLoop
-from tracer.compare.steps.marks import breaks_ties, guards
 from tracer.compare.steps.op_kinds import (
     is_affine,
     is_discrete,
     picks_extreme,
 )
-from tracer.compare.steps.unrounded import CLAMPS
+from tracer.compare.steps.probe_evaluator import CLAMPS
+from tracer.compare.steps.special_points import breaks_ties, nan_guards
 from tracer.compare.thresholds import ATTENTION_SCALE, LARGE_INTEGER
 from tracer.meanings.attention import Attention
 from tracer.meanings.contract import Einsum, MatMul
@@ -102,10 +102,10 @@ class RareTrials:
     ) -> Iterator[ValueTrial]:
         """The trials that two cones need, the most important first."""
         ops = [*self._roots.ops, *cones[0].ops, *cones[1].ops]
-        targets, kinds = finder.targets(is_half, bool(guards(ops))), finder.kinds()
+        targets, kinds = finder.targets(is_half, bool(nan_guards(ops))), finder.kinds()
         needed = [target for target in targets if target.is_needed]
         yield from islice(self.aimed(finder, needed), _MOST_TRIALS)
-        if "pole" in kinds or guards(ops):
+        if "pole" in kinds or nan_guards(ops):
             yield from self._filled(0)
         if any(breaks_ties(flow, op) for flow, cone in zip(flows, cones) for op in cone.ops):
             yield from self._ties()
@@ -275,7 +275,9 @@ def _nonlinear_part(flow: DataFlow, cone: Cone) -> Hashable:
         return ()
     is_single = len(ops) == 1 and flow.data.issuperset(ops[0].operands)
     # A boolean result says too little about which operand went where.
-    return plain(ops[0].meaning) if is_single and ops[0].results[0].fact.dtype != "bool" else None
+    return (
+        hashable(ops[0].meaning) if is_single and ops[0].results[0].fact.dtype != "bool" else None
+    )
 
 
 def _is_linear(flow: DataFlow, op: Step) -> bool:

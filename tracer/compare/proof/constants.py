@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.compare.pairing.identical import plain
+from tracer.compare.pairing.keys import hashable
 from tracer.compare.steps.closeness import Closeness, closeness
 from tracer.compare.steps.constants import ConstantEvaluator, is_leaf, own_coding
 from tracer.compare.steps.slabs import SLAB, first_rows
@@ -115,7 +115,7 @@ class ConstantComparer:
                 return False
             if ours.results.index(pair[0]) != theirs.results.index(pair[1]):
                 return False
-            is_same = plain(ours.meaning) == plain(theirs.meaning)
+            is_same = hashable(ours.meaning) == hashable(theirs.meaning)
             if not is_same or len(ours.operands) != len(theirs.operands):
                 return False
             pending += [one for one in zip(ours.operands, theirs.operands) if one not in met]
@@ -150,7 +150,7 @@ def _have_equal_bytes(ours: Ref, theirs: Ref) -> bool:
     if (left.high_first, left.coding) != (right.high_first, right.coding):
         return False
     if not (old and isinstance(old, bytes | memoryview) and isinstance(new, bytes | memoryview)):
-        return plain(left) == plain(right)
+        return hashable(left) == hashable(right)
     if len(old) <= _FEW_BYTES:
         return bytes(old) == bytes(new)
     first, second = np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8)
@@ -179,7 +179,7 @@ def _computation_key(constants: ConstantEvaluator, goal: Ref) -> Hashable:
         if ref in numbers:
             return numbers[ref]
         if ref.fact.is_concrete and not own_coding(ref):
-            return ref.fact.dtype, plain(ref.fact.contents)
+            return ref.fact.dtype, hashable(ref.fact.contents)
         return (ref.constant, ref.value if own_coding(ref) else None) if ref.constant else ref
 
     for step in in_order([goal], step_of):
@@ -189,6 +189,6 @@ def _computation_key(constants: ConstantEvaluator, goal: Ref) -> Hashable:
         ):
             numbers[step.results[0]] = name(step.operands[0])
             continue
-        lines.append((plain(meaning), *[(name(ref), ref.fact.shape) for ref in step.operands]))
+        lines.append((hashable(meaning), *[(name(ref), ref.fact.shape) for ref in step.operands]))
         numbers.update({ref: (len(lines), place) for place, ref in enumerate(step.results)})
     return name(goal), *lines

@@ -36,7 +36,7 @@ from tracer.steps.record import Ref, Step, Visit
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class MaskAssumption:
     """Which inputs the assumption is about. Each pair has an index in BEFORE and one in AFTER."""
 
     op: Visit  # the first fused op
@@ -77,7 +77,7 @@ class Form:
         return Pass("form", [*table, (WriteCache, _write_as_concat)])(sizes(graph))
 
 
-def mask_assumption(graphs: Sequence[StepGraph], plan: PairingPlan) -> Form | None:
+def mask_assumption(graphs: Sequence[StepGraph], plan: PairingPlan) -> MaskAssumption | None:
     """The assumption that two models need. None if neither sums its mask, or both do so alike."""
     found = [_summed_mask(graph) for graph in graphs]
     if not (summed := found[0] or found[1]):
@@ -86,7 +86,9 @@ def mask_assumption(graphs: Sequence[StepGraph], plan: PairingPlan) -> Form | No
     pair = next((pair for pair in plan.both() if pair[side] == place), None)
     if pair is None or len({graph.inputs[at].fact.shape for graph, at in zip(graphs, pair)}) > 1:
         return None
-    form = Form(steps[0].site, pair, any(isinstance(one.meaning, WriteCache) for one in steps))
+    form = MaskAssumption(
+        steps[0].site, pair, any(isinstance(one.meaning, WriteCache) for one in steps)
+    )
     lone = [(i, j) for i, j, _ in plan.pairs if i is None or j is None]
     if form.has_cache and len(lone) == 1:
         (fact,) = [graph.inputs[at].fact for graph, at in zip(graphs, lone[0]) if at is not None]

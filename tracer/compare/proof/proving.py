@@ -13,12 +13,12 @@ from dataclasses import replace
 
 from tracer import dims
 from tracer.compare.pairing.plans import PairingPlan
-from tracer.compare.pairing.sizing import Sized
+from tracer.compare.pairing.sizing import TracePair
 from tracer.compare.proof.constants import ComparisonCache
-from tracer.compare.proof.forms import Form, mask_assumption
-from tracer.compare.proof.twins import Twins
+from tracer.compare.proof.forms import MaskAssumption, mask_assumption
+from tracer.compare.proof.value_numbering import ValueNumbering
 from tracer.compare.steps.flow import data_graph
-from tracer.compare.steps.op_kinds import held_dtype
+from tracer.compare.steps.op_kinds import probe_dtype
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.views import Digits, View, digits
@@ -37,12 +37,16 @@ class Proof:
     """
 
     def __init__(
-        self, symbolic: Sized, plan: PairingPlan, crosses_layers: bool = True, rewrites: bool = True
+        self,
+        symbolic: TracePair,
+        plan: PairingPlan,
+        crosses_layers: bool = True,
+        rewrites: bool = True,
     ) -> None:
         self.traces = symbolic.before, symbolic.after
         self.spelt = [*map(data_graph, self.traces, plan.lone)]
-        self.rounds: list[Twins] = []
-        self.form: Form | None = None
+        self.rounds: list[ValueNumbering] = []
+        self.form: MaskAssumption | None = None
         # For each model, the steps that have no counterpart in the last round.
         self.unproved = [*self.spelt[0].steps], [*self.spelt[1].steps]
         if any(trace.errors for trace in self.traces):
@@ -57,7 +61,7 @@ class Proof:
             ref: ours for ref, (ours, axes) in fed.items() if _input_view(ours, ref, axes) is None
         }
         compared = ComparisonCache({}, {})
-        self._add(Twins(self.traces, self.spelt, kept, False, compared))
+        self._add(ValueNumbering(self.traces, self.spelt, kept, False, compared))
         if rewrites and any(self.unproved):
             if form := mask_assumption(self.spelt, plan):
                 self.form, before, after = form, form.applied(0, before), form.applied(1, after)
@@ -65,14 +69,14 @@ class Proof:
             unpacks = layer_sizes(before) != layer_sizes(after)
             halfway = [respelt(before), respelt(after)]
             if not form and _step_counts(halfway[0]) == _step_counts(halfway[1]):
-                self._add(Twins(self.traces, halfway, inputs, False, compared))
+                self._add(ValueNumbering(self.traces, halfway, inputs, False, compared))
                 if not any(self.unproved):
                     return
                 self.rounds.pop()
             normal = [finished(graph, unpacks) for graph in halfway]
-            self._add(Twins(self.traces, normal, inputs, crosses_layers, compared))
+            self._add(ValueNumbering(self.traces, normal, inputs, crosses_layers, compared))
 
-    def _add(self, numbering: Twins) -> None:
+    def _add(self, numbering: ValueNumbering) -> None:
         self.rounds.append(numbering)
         known, (before, after) = numbering.representative, numbering.graphs
         met = {known.get(ref) for step in after.steps for ref in step.results}
@@ -92,7 +96,7 @@ def _step_counts(graph: StepGraph) -> Counter[tuple[type, str]]:
 
 def _are_fed_alike(ours: Ref, theirs: Ref) -> bool:
     """Whether two inputs have as many elements, in types that hold the same values."""
-    dtypes = {held_dtype(ours), held_dtype(theirs)}
+    dtypes = {probe_dtype(ours), probe_dtype(theirs)}
     are_types_alike = len(dtypes) == 1 or dtypes <= FLOATS or dtypes <= WIDE_INTEGERS
     counts = [ref.fact.shape and dims.product(ref.fact.shape) for ref in (ours, theirs)]
     return are_types_alike and (counts[0] == counts[1] or {*counts} == {(), 1})

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
-from tracer.compare.pairing.identical import meaning_key, plain
+from tracer.compare.pairing.keys import hashable, meaning_key
 from tracer.compare.proof.proving import Proof
 from tracer.dims import Dim
 from tracer.engine.record import Trace
@@ -111,7 +111,7 @@ def _not_local(trace: Trace, graph: StepGraph, steps: Sequence[Step]) -> Counter
 
 
 def _setting(graph: StepGraph, ref: Ref) -> Hashable:
-    return plain(ref.fact.shape), None if ref in graph.data else plain(ref.fact.contents)
+    return hashable(ref.fact.shape), None if ref in graph.data else hashable(ref.fact.contents)
 
 
 def _has_same_settings(small: Step, large: Step, graph: StepGraph) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from tracer.compare.details import OutsideEffect, UnreadAttributes
-from tracer.compare.pairing.identical import STATED, unread
+from tracer.compare.pairing.keys import STATED, unread_key
 from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.flow import DataFlow
 from tracer.ir.constant import Absent, Constant
@@ -77,7 +77,7 @@ class Gaps:
 def _own_gaps(flow: DataFlow) -> Iterator[tuple[Visit, Gap]]:
     for visit in flow.trace.visits():
         if visit.unread:
-            yield visit, Gap("attribute", unread(visit))
+            yield visit, Gap("attribute", unread_key(visit))
         if (payload := visit.node.payload) and isinstance(payload.digest, Absent):
             yield visit, Gap("outside", f"needs {payload.digest.where}, which trace does not have")
     is_filled = FillTable in flow.trace.kinds()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.op_kinds import PRODUCTS, function_of, is_activation, is_affine
+from tracer.compare.steps.op_kinds import PRODUCTS, is_activation, is_affine
 from tracer.meanings.blocks import SpaceToBatch
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Pad
@@ -34,7 +34,7 @@ def rewrites(
         vectors = [
             op for op in ours if any(r not in before.data and r.fact.size != 1 for r in op.operands)
         ]
-        is_norm = {"mul", "add"} <= {function_of(op) for op in vectors}
+        is_norm = {"mul", "add"} <= {op.function for op in vectors}
         found.append("batch-norm-folded" if is_norm else "scale-folded")
     for kind, fewer, more in (
         (Pad, "pad-absorbed", "pad-split-off"),
@@ -66,7 +66,7 @@ def _parts(flow: DataFlow, ops: Sequence[Step]) -> Iterator[str]:
 def _fused(flow: DataFlow, ops: Sequence[Step]) -> Iterator[str]:
     """The parts that share their native op with a layer, or for an activation with a sum."""
     layers = {op.site for op in ops if isinstance(op.meaning, PRODUCTS)}
-    sums = {op.site for op in ops if function_of(op) == "add"}
+    sums = {op.site for op in ops if op.function == "add"}
     yield from _parts(flow, [op for op in ops if op.site in layers])
     yield from _parts(flow, [op for op in ops if op.site in sums and is_activation(flow, op)])
 

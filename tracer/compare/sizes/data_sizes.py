@@ -40,7 +40,7 @@ class DataSizes:
         """The traces at the first of the usual test sizes at which both models run."""
         return next(filter(None, map(self._at, DATA_SIZES)), None)
 
-    def at_turns(self, tried: int) -> Iterator[GivenSizes]:
+    def at_turning_points(self, tried: int) -> Iterator[GivenSizes]:
         """The traces at the other sizes that need a test.
 
         `boxes[:100]` and `boxes[:50]` are equal until there are more than 50 boxes. So one size
@@ -50,11 +50,13 @@ class DataSizes:
         sides = [*zip(self._traces, self._open)]
         atoms = [atom for side in sides for atom in _atoms(*side, (Min, Max))]
         clamps = [_turning_point(atom, LONGEST_DATA_SIZE) for atom in atoms]
-        turns = [turn for turn in self.lone_turns() if turn <= LONGEST_DATA_SIZE][:_MOST_TESTS]
+        turns = [turn for turn in self.lone_turning_points() if turn <= LONGEST_DATA_SIZE][
+            :_MOST_TESTS
+        ]
         sizes = {max(*clamps, tried - 1, 0) + 1, *turns, *[turn - 1 for turn in turns]}
         return filter(None, map(self._at, sorted(sizes - {0, tried})))
 
-    def lone_turns(self) -> list[int]:
+    def lone_turning_points(self) -> list[int]:
         """The sizes at which a comparison changes its result, if only one model makes it."""
         ours, theirs = (
             {_turning_point(atom, ENDLESS_SIZE) for atom in _atoms(trace, sizes, (Positive,))}

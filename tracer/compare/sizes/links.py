@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from tracer import dims
 from tracer.analyses.relations import reduced
 from tracer.analyses.sizes import input_symbols
-from tracer.compare.sizes.needs import names_in, substituted
+from tracer.compare.sizes.requirements import names_in, substituted
 from tracer.compare.steps.variables import variables
 from tracer.dims import Dim, Expr, Symbol
 from tracer.dims.expr import FloorDiv, Max, Min, bare, linear_in

@@ -8,19 +8,19 @@ from typing import TypeAlias
 
 from tracer import dims
 from tracer.analyses.sizes import period_of
-from tracer.compare.sizes.needs import distinct, names_in, substituted
+from tracer.compare.sizes.requirements import distinct, names_in, substituted
 from tracer.compare.thresholds import ENDLESS_SIZE
 from tracer.dims import Dim
 from tracer.dims.substitution import implied_bounds
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
 
-Sizes: TypeAlias = dict[str, int]
+SymbolSizes: TypeAlias = dict[str, int]
 
 _SCANNED = 2048  # sizes of one symbol that are tried in turn
 
 
-class Space:
+class SizeSpace:
     """The values that the free symbols may take.
 
     `links` gives the other symbols in terms of them.
@@ -38,29 +38,29 @@ class Space:
             for name in names_in(need.left, need.right):
                 self._about[name].append(need)
 
-    def whole(self, sizes: Sizes) -> Sizes:
+    def whole(self, sizes: SymbolSizes) -> SymbolSizes:
         """Sizes for the free symbols, together with the linked sizes that follow from them."""
         return sizes | {name: dims.evaluate(size, sizes) for name, size in self.links.items()}
 
-    def needs_about(self, name: str) -> Sequence[Requirement]:
+    def requirements_on(self, name: str) -> Sequence[Requirement]:
         return self._about[name]
 
-    def allows(self, sizes: Sizes) -> bool:
+    def allows(self, sizes: SymbolSizes) -> bool:
         return not self.is_empty and all(need.holds_at(sizes) for need in self.needs)
 
-    def refusal(self, sizes: Sizes, name: str, size: int) -> Requirement | None:
+    def refusal(self, sizes: SymbolSizes, name: str, size: int) -> Requirement | None:
         """The first requirement that fails if one of some valid sizes is changed to `size`."""
         moved = sizes | {name: size}
         return next((need for need in self._about[name] if not need.holds_at(moved)), None)
 
-    def near(self, preferred: Sizes) -> Sizes | None:
+    def near(self, preferred: SymbolSizes) -> SymbolSizes | None:
         """Valid sizes near the preferred ones: each as little above as possible, or else below."""
         if self.is_empty:
             return None
         return self._one_by_one(preferred) or self._all_alike(preferred)
 
-    def _one_by_one(self, preferred: Sizes) -> Sizes | None:
-        sizes: Sizes = {}
+    def _one_by_one(self, preferred: SymbolSizes) -> SymbolSizes | None:
+        sizes: SymbolSizes = {}
         for name in self.free:
             chosen = {name, *sizes} if self._about[name] else set()
             needs = [n for n in self._about[name] if chosen.issuperset(names_in(n.left, n.right))]
@@ -73,7 +73,7 @@ class Space:
                 return None
         return sizes
 
-    def _all_alike(self, preferred: Sizes) -> Sizes | None:
+    def _all_alike(self, preferred: SymbolSizes) -> SymbolSizes | None:
         """Tries one number for all sizes but the batch.
 
         That suits a dense layer on an image's area.
@@ -85,12 +85,12 @@ class Space:
                     return sizes
         return None
 
-    def next_size(self, sizes: Sizes, name: str, start: int, step: int = 1) -> int | None:
+    def next_size(self, sizes: SymbolSizes, name: str, start: int, step: int = 1) -> int | None:
         """The first valid size for one symbol from `start` on, going up or down."""
         tried = range(start, max(start + step * _SCANNED, 0), step)
         return next((size for size in tried if not self.refusal(sizes, name, size)), None)
 
-    def limit(self, sizes: Sizes, name: str) -> int | None:
+    def limit(self, sizes: SymbolSizes, name: str) -> int | None:
         """The largest valid size for one symbol, with the others fixed. None if it has no bound."""
         period = period_of(self._about[name])
         # Bisect in whole periods. Requirements on remainders repeat, so only a bound can fail.

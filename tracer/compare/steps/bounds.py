@@ -12,12 +12,12 @@ from math import inf, isnan, prod
 import numpy as np
 
 from tracer import dims
+from tracer.compare.steps.constant_values import NARROW
 from tracer.compare.steps.domains import Domain, domain_of
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, hull, pointwise, product
-from tracer.compare.steps.known import NARROW
 from tracer.compare.steps.layers import layer_of
-from tracer.compare.steps.op_kinds import PRODUCTS, held_dtype
+from tracer.compare.steps.op_kinds import PRODUCTS, probe_dtype
 from tracer.compare.steps.slabs import SLAB
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
 from tracer.meanings.attention import Attention
@@ -68,7 +68,7 @@ class Bounds:
         """The bounds as readers see them: clipped to a quantised range, or wrapped in a narrow
         type.
         """
-        if (dtype := held_dtype(ref)) and dtype in NARROW:
+        if (dtype := probe_dtype(ref)) and dtype in NARROW:
             whole = Bound(*integer_range(dtype))
             return self[ref] if hull([self[ref], whole]) == whole else whole
         limits = self.flow.ranges.get(ref)
@@ -189,7 +189,7 @@ class Bounds:
 
 def whole_domain(flow: DataFlow, ref: Ref) -> Domain | None:
     """The valid values of an input that holds whole numbers. Token ids end with their table."""
-    dtype = held_dtype(ref)
+    dtype = probe_dtype(ref)
     if dtype not in INTEGERS and dtype not in FLOATS:
         return None
     wide = domain_of(flow, ref, "int64")

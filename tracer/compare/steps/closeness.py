@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from tracer.compare import thresholds
-from tracer.compare.arrays.tolerance import typical
+from tracer.compare.arrays.tolerance import typical_magnitude
+from tracer.compare.steps.constant_values import ConstantValue, StoredForm
 from tracer.compare.steps.constants import ConstantEvaluator
-from tracer.compare.steps.known import Known, StoredForm
-from tracer.compare.steps.slabs import SLAB, long_axis, ranges, slabs_of
+from tracer.compare.steps.slabs import SLAB, long_axis, slab_ranges, slabs_of
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
@@ -72,7 +72,7 @@ class Closeness:
         fewest = min(2 ** (bits - 1) * thresholds.LEAST_RANGE_USED, thresholds.FEWEST_STEPS)
         return bool(self.step * fewest > self.peak)
 
-    def add(self, ours: Known, theirs: Known, floor: Any = None) -> Array | None:
+    def add(self, ours: ConstantValue, theirs: ConstantValue, floor: Any = None) -> Array | None:
         """Compares one slab. Gives a mask of the misfits, or None if there are none.
 
         `floor` is an error that every number may have. By default it is the tolerance times a
@@ -93,7 +93,7 @@ class Closeness:
         elif len(errors) == 2 and np.all(errors[0] == errors[1]):
             del errors[1]  # with one step size, two roundings differ only at a tie
         if floor is None:
-            floor = self.tolerance * typical(left) if left.size > 1 else 0
+            floor = self.tolerance * typical_magnitude(left) if left.size > 1 else 0
         wide = np.result_type(left, right, np.float32)
         numbers, gaps = left.astype(wide, copy=False), np.subtract(left, right, dtype=wide)
         if wide.kind == "c":
@@ -126,7 +126,7 @@ class Closeness:
         self.has_same_codes |= is_recoded and bool(is_wrong.any())
         return self._counted(wrong, is_tuned)
 
-    def note_step(self, wiped: Known, peak: float) -> None:
+    def note_step(self, wiped: ConstantValue, peak: float) -> None:
         """Records the step of numbers up to `peak` that were all rounded to 0."""
         self.step, self.peak = max(self.step, 2 * float(np.max(wiped.error))), max(self.peak, peak)
 
@@ -153,7 +153,7 @@ def _are_identical(left: Array, right: Array) -> bool:
     return np.array_equal(left.flat[:8], right.flat[:8]) and np.array_equal(left, right)
 
 
-def have_same_codes(ours: Known, theirs: Known) -> bool:
+def have_same_codes(ours: ConstantValue, theirs: ConstantValue) -> bool:
     """Whether two quantised constants have the same codes, so that only their scales can differ."""
     left, right = ours.codes, theirs.codes
     if left is None or right is None or np.shape(left) != np.shape(right):
@@ -174,13 +174,13 @@ def _is_systematic(differences: Array) -> bool:
     return any((abs(one.sum(0)) == len(one)).any() for one in lines)
 
 
-def _picked(known: Known, shape: tuple[int, ...], at: tuple[Array, ...]) -> Known:
+def _picked(known: ConstantValue, shape: tuple[int, ...], at: tuple[Array, ...]) -> ConstantValue:
     whole = replace(known, array=np.broadcast_to(known.array, shape))  # type: ignore[arg-type]
     return whole.moved(lambda array: array[at])
 
 
 def _beyond_rounding(
-    sides: tuple[Known, Known], few: list[Known], excess: Array, count: int
+    sides: tuple[ConstantValue, ConstantValue], few: list[ConstantValue], excess: Array, count: int
 ) -> tuple[Array, bool]:
     """Judges the `few` numbers that are off by half a step plus `excess`.
 
@@ -218,7 +218,7 @@ def closeness(
     if size > SLAB and ours.fact.shape == theirs.fact.shape:
         axis = long_axis(ours)
         both = slabs_of(sides[0], ours, axis), slabs_of(sides[1], theirs, axis)
-        ends = ranges(ours.fact.sizes[axis], size, *both)
+        ends = slab_ranges(ours.fact.sizes[axis], size, *both)
         pairs: Any = ((both[0].read(*one), both[1].read(*one)) for one in ends)
     else:
         pairs = [(sides[0][ours], sides[1][theirs])]

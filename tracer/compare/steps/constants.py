@@ -7,7 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tracer.compare.steps.known import NARROW, Known, StoredForm, as_stored, folded
+from tracer.compare.steps.constant_values import (
+    NARROW,
+    ConstantValue,
+    StoredForm,
+    as_stored,
+    folded,
+)
 from tracer.compare.thresholds import FEWEST_WIPED
 from tracer.ir.constant import Absent, Quantization
 from tracer.ir.dtypes import FLOATS, bit_width
@@ -36,31 +42,31 @@ class ConstantEvaluator(Evaluator):
         super().__init__(None, step_of)
         self.assumed = assumed  # values whose bytes are a guess
         self._most = most  # elements of a result that is larger than its operands
-        self.fixed: dict[Ref, Known] = {}  # values to use instead of the file's
+        self.fixed: dict[Ref, ConstantValue] = {}  # values to use instead of the file's
         self._kept = 0
 
-    def __getitem__(self, ref: Ref) -> Known:
+    def __getitem__(self, ref: Ref) -> ConstantValue:
         if ref in self.fixed:
             return self.fixed[ref]
         if ref not in self.values and self._kept > _MOST_KEPT:
             self.values.clear()
             self._kept = 0
-        return self.value(ref) or Known(None)
+        return self.value(ref) or ConstantValue(None)
 
     def is_leaf(self, ref: Ref) -> bool:
         return is_leaf(ref, self.step_of(ref))
 
-    def leaf(self, ref: Ref) -> Known:
+    def leaf(self, ref: Ref) -> ConstantValue:
         if ref.constant and isinstance(ref.constant.payload, Absent):
-            return Known(None, is_absent=True)
+            return ConstantValue(None, is_absent=True)
         if (array := stored(ref)) is None:
-            return Known(None)
+            return ConstantValue(None)
         known = stored_value(ref, array, own_coding(ref), was_half(ref, array))
         known.is_absent = ref.value in self.assumed
         self._kept += array.size if known.array is not array or array.flags.writeable else 0
         return _strict_if_all_zero(known)
 
-    def run(self, step: Step, operands: Sequence[Known]) -> list[Known]:
+    def run(self, step: Step, operands: Sequence[ConstantValue]) -> list[ConstantValue]:
         size = step.results[0].fact.size or 0
         if size > max([self._most, *[ref.fact.size or 0 for ref in step.operands]]):
             return []
@@ -69,7 +75,9 @@ class ConstantEvaluator(Evaluator):
         if dequantizes_own_scale(step) and (array := operands[0].array) is not None:
             coding = getattr(step.meaning, "coding", None)
             if array.dtype.kind != "f":
-                return [_dequantized(array, coding, step.operands[0]) if coding else Known(None)]
+                return [
+                    _dequantized(array, coding, step.operands[0]) if coding else ConstantValue(None)
+                ]
         made = folded(step, operands, [ref.fact for ref in step.results])
         if not made:
             return [_from_contents(ref, is_absent) for ref in step.results]
@@ -101,12 +109,14 @@ def dequantizes_own_scale(step: Step) -> bool:
     return isinstance(step.meaning, Dequantize) and len(step.operands) == 1
 
 
-def stored_value(ref: Ref, array: Array, coding: Quantization | None, is_half: bool) -> Known:
+def stored_value(
+    ref: Ref, array: Array, coding: Quantization | None, is_half: bool
+) -> ConstantValue:
     """The value of a stored tensor, or of a slab of it. `coding` has that slab's scales."""
     if coding and ref.fact.dtype in NARROW:
         return _dequantized(array, coding, ref)
     if coding and ref.fact.dtype == "float32":  # the reader has widened them
-        return Known(array, StoredForm("integers", 8), np.float32(max(coding.scale) / 2))
+        return ConstantValue(array, StoredForm("integers", 8), np.float32(max(coding.scale) / 2))
     return as_stored(array, "float16" if is_half else ref.fact.dtype)
 
 
@@ -121,16 +131,18 @@ def was_half(ref: Ref, array: Array) -> bool:
     )
 
 
-def _dequantized(codes: Array, coding: Quantization, ref: Ref) -> Known:
+def _dequantized(codes: Array, coding: Quantization, ref: Ref) -> ConstantValue:
     meaning, dtype = Dequantize("float32", coding=coding), ref.fact.dtype or ""
     try:
         scale, reals = meaning.factors(codes)[0], meaning.compute(ref.fact, codes)
     except ValueError:
-        return Known(None)
-    return Known(reals, StoredForm(dtype, bit_width(dtype) or 8), abs(scale) / 2, codes=codes)
+        return ConstantValue(None)
+    return ConstantValue(
+        reals, StoredForm(dtype, bit_width(dtype) or 8), abs(scale) / 2, codes=codes
+    )
 
 
-def _strict_if_all_zero(known: Known) -> Known:
+def _strict_if_all_zero(known: ConstantValue) -> ConstantValue:
     """Allows no rounding error for codes that all lie within one step of 0.
 
     Such codes are a mask, or their step is far too large for them. An int32 bias is exempt, since
@@ -145,5 +157,9 @@ def _strict_if_all_zero(known: Known) -> Known:
     return replace(known, error=None) if is_all_zero else known
 
 
-def _from_contents(ref: Ref, is_absent: bool) -> Known:
-    return Known(stored(ref)) if ref.fact.is_concrete else Known(None, is_absent=is_absent)
+def _from_contents(ref: Ref, is_absent: bool) -> ConstantValue:
+    return (
+        ConstantValue(stored(ref))
+        if ref.fact.is_concrete
+        else ConstantValue(None, is_absent=is_absent)
+    )

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import ConstantEvaluator
-from tracer.compare.steps.reading import USUAL, Reading
-from tracer.compare.steps.unrounded import is_workable, largest_probe
+from tracer.compare.steps.probe_evaluator import is_workable, largest_probe
+from tracer.compare.steps.reading import USUAL, ControlReading
 from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent
@@ -19,7 +19,7 @@ from tracer.steps.passes.precision import precision
 from tracer.steps.passes.pruning import constants, identities, unused
 from tracer.steps.record import Ref, Step, Visit
 
-Range: TypeAlias = tuple[float, float]
+ValueRange: TypeAlias = tuple[float, float]
 
 
 def data_graph(trace: Trace, lone: Collection[int] = ()) -> StepGraph:
@@ -40,7 +40,9 @@ class DataFlow:
     What the casts and the quantising did to a tensor is kept in `ranges` and `resolutions`.
     """
 
-    def __init__(self, trace: Trace, reading: Reading = USUAL, lone: Collection[int] = ()) -> None:
+    def __init__(
+        self, trace: Trace, reading: ControlReading = USUAL, lone: Collection[int] = ()
+    ) -> None:
         graph, self.variables = with_state_as_ends(trace, lone)
         count = len(graph.outputs)
         graph = reading.applied(_on_data(reading.with_ends(graph)))
@@ -67,7 +69,7 @@ class DataFlow:
         for by, step, stand_in in graph.removals:
             if by in (identities.name, precision.name) and step.operands:
                 self.skipped[graph.current(stand_in or step.operands[0])].append(step)
-        self.ranges: dict[Ref, Range] = {}  # what its quantisation can hold
+        self.ranges: dict[Ref, ValueRange] = {}  # what its quantisation can hold
         self.resolutions: dict[Ref, float] = {}  # and the step from one code to the next
         for ref, roundings in graph.roundings.items():
             if limits := [one.limits for one in roundings if one.limits]:
@@ -82,7 +84,7 @@ class DataFlow:
         unknown = (op for op in self.ops if op.site.unread or isinstance(op.meaning, Opaque))
         return next((op.site for op in chain(self.effects, unknown)), None)
 
-    def range_of(self, ref: Ref) -> Range | None:
+    def range_of(self, ref: Ref) -> ValueRange | None:
         """The quantised range of a tensor, or of the reshapes and transposes of it that follow."""
         refs = [ref]
         while self.ranges and len(users := self.users(refs[-1])) == 1 and users[0].is_move:
@@ -93,5 +95,5 @@ class DataFlow:
         return _overlap(found) if found else None
 
 
-def _overlap(ranges: Sequence[Range]) -> Range:
+def _overlap(ranges: Sequence[ValueRange]) -> ValueRange:
     return max(low for low, _ in ranges), min(high for _, high in ranges)

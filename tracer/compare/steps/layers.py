@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.known import Known
-from tracer.compare.steps.slabs import SlabReader, first_rows, ranges, slabs_of
+from tracer.compare.steps.slabs import SlabReader, first_rows, slab_ranges, slabs_of
 from tracer.ir.dtypes import INTEGERS
 from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
@@ -46,7 +46,7 @@ class Matrix:
         raise NotImplementedError
 
     @property
-    def glimpse(self) -> Known:
+    def first_weights(self) -> ConstantValue:
         raise NotImplementedError
 
     def slabs(self) -> SlabReader:
@@ -55,7 +55,7 @@ class Matrix:
     def power(self) -> Array:
         """The sum of squares of each row."""
         slabs = self.slabs()
-        ends = ranges(self.rows, self.rows * self.columns, slabs)
+        ends = slab_ranges(self.rows, self.rows * self.columns, slabs)
         parts: Any = (slabs.read(*one).array for one in ends)
         return np.concatenate(
             [np.einsum("ij,ij->i", rows, rows) for rows in map(_as_floats, parts)]
@@ -64,7 +64,7 @@ class Matrix:
     def sample(self, rows: Array, columns: Array) -> Array:
         """The weights at some rows and columns. `rows` must be in ascending order."""
         slabs, parts = self.slabs(), []
-        for start, stop in ranges(self.rows, self.rows * self.columns, slabs):
+        for start, stop in slab_ranges(self.rows, self.rows * self.columns, slabs):
             if len(own := rows[(start <= rows) & (rows < stop)]):
                 array: Any = slabs.read(start, stop).array
                 parts.append(array[np.ix_(own - start, columns)])
@@ -93,11 +93,11 @@ class Layer(Matrix):
         return self.op.results[0]
 
     @property
-    def known(self) -> Known:
+    def known(self) -> ConstantValue:
         return self.flow.constants[self.weights]
 
     @property
-    def glimpse(self) -> Known:
+    def first_weights(self) -> ConstantValue:
         """The first rows of the weights: enough to tell if they can be read, and how they are
         stored.
         """
@@ -105,30 +105,30 @@ class Layer(Matrix):
 
     def slabs(self) -> SlabReader:
         """A reader for the rows of the matrix."""
-        shape, order = sizes(self.weights), self.weight_order
+        shape, order = fixed_shape(self.weights), self.weight_order
         axis = next((axis for axis in order if shape[axis] > 1), None)
         if axis is None or shape[axis] != self.rows:
             whole = cache(lambda: self.known.moved(self.matrix))
             return SlabReader(lambda start, stop: whole().moved(lambda rows: rows[start:stop]))
         stored, columns = slabs_of(self.flow.constants, self.weights, axis), self.columns
 
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             return stored.read(start, stop).moved(lambda a: a.transpose(order).reshape(-1, columns))
 
         return SlabReader(read, stored.unit, prod(shape[:axis]) > 1)
 
     @property
     def places(self) -> tuple[int, ...]:
-        shape = [sizes(self.result)[axis] for axis in self.result_order]
+        shape = [fixed_shape(self.result)[axis] for axis in self.result_order]
         return tuple(shape[: len(shape) - self.result_channels])
 
     @property
     def rows(self) -> int:
-        return prod(sizes(self.result)) // prod(self.places)
+        return prod(fixed_shape(self.result)) // prod(self.places)
 
     @property
     def columns(self) -> int:
-        return prod(sizes(self.weights)) // self.rows
+        return prod(fixed_shape(self.weights)) // self.rows
 
     @property
     def taps(self) -> tuple[int, ...]:
@@ -138,7 +138,7 @@ class Layer(Matrix):
     def groups(self) -> int:
         if not self.slides:
             return 1
-        return sizes(self.data)[self.data_order[-1]] * prod(self.taps) // self.columns
+        return fixed_shape(self.data)[self.data_order[-1]] * prod(self.taps) // self.columns
 
     @property
     def kind(self) -> str:
@@ -159,9 +159,9 @@ class Layer(Matrix):
 
     def ordered(self, weights: Any) -> Array:
         """The weights, or an array that broadcasts to them, with the axes of the outputs first."""
-        whole, meaning = np.broadcast_to(weights, sizes(self.weights)), self.op.meaning
+        whole, meaning = np.broadcast_to(weights, fixed_shape(self.weights)), self.op.meaning
         if isinstance(meaning, Conv | ConvTranspose):
-            return meaning.grouped(whole, sizes(self.data)[self.data_order[-1]])
+            return meaning.grouped(whole, fixed_shape(self.data)[self.data_order[-1]])
         return whole.transpose(self.weight_order)
 
     def matrix(self, weights: Any) -> Array:
@@ -184,7 +184,7 @@ class Layer(Matrix):
 
     def native(self, result: Array) -> Array:
         """The inverse of `by_place`."""
-        shape = [sizes(self.result)[axis] for axis in self.result_order]
+        shape = [fixed_shape(self.result)[axis] for axis in self.result_order]
         return result.reshape(shape).transpose(np.argsort(self.result_order))
 
 
@@ -192,7 +192,7 @@ def _as_floats(array: Array) -> Array:
     return array.astype(np.result_type(array, np.float32), copy=False)
 
 
-def sizes(ref: Ref) -> tuple[int, ...]:
+def fixed_shape(ref: Ref) -> tuple[int, ...]:
     """The shape of a tensor whose dims are known to be numbers."""
     return ref.fact.shape  # type: ignore[return-value]
 
@@ -223,9 +223,9 @@ def layer_of(flow: DataFlow, op: Step) -> Layer | None:
         return _table(flow, op, meaning) if is_table else None
     if data.fact.dtype in INTEGERS and weights.fact.dtype == "int64":
         return None
-    letters = meaning.letters(*[len(sizes(ref)) for ref in (*given, op.results[0])])
+    letters = meaning.letters(*[len(fixed_shape(ref)) for ref in (*given, op.results[0])])
     ours, theirs, result = letters if varies[0] else (letters[1], letters[0], letters[2])
-    long = [letter for letter, size in zip(theirs, sizes(weights)) if size != 1]
+    long = [letter for letter, size in zip(theirs, fixed_shape(weights)) if size != 1]
     summed = [letter for letter in ours if letter not in result]
     made = [letter for letter in result if letter not in ours]
     is_plain = {*summed} <= {*theirs} and {*long} <= {*summed, *made}
@@ -243,12 +243,12 @@ def _convolution(flow: DataFlow, op: Step, meaning: Conv | ConvTranspose) -> Lay
     if any(gap != 1 for gap in meaning.window.input_dilations):
         return None
     data, weights = op.operands[:2]
-    ways = meaning.slides(sizes(op.results[0]), sizes(data), sizes(weights))
+    ways = meaning.slides(fixed_shape(op.results[0]), fixed_shape(data), fixed_shape(weights))
     if not all(isinstance(amount, int) for way in ways for amount in way.pads):
         return None
     first, second = map(channels_last_order, (meaning.data, meaning.result_layout))
     if isinstance(meaning, Conv):  # `read` pads its data
-        count = prod(sizes(data))
+        count = prod(fixed_shape(data))
         spans = [max(way.pads[0], 0) + way.size + max(way.tail, 0) for way in ways]
         if not is_affordable([count // prod([way.size for way in ways]), *spans], count):
             return None
@@ -257,7 +257,7 @@ def _convolution(flow: DataFlow, op: Step, meaning: Conv | ConvTranspose) -> Lay
 
 def _table(flow: DataFlow, op: Step, meaning: Gather) -> Layer:
     table, indices = op.operands
-    rank, count = len(sizes(table)), len(sizes(indices))
+    rank, count = len(fixed_shape(table)), len(fixed_shape(indices))
     axis = meaning.axis % rank
     order = [*range(axis, axis + count), *range(axis), *range(axis + count, rank + count - 1)]
     others = [other for other in range(rank) if other != axis]

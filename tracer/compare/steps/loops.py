@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from tracer import dims
-from tracer.compare.steps.unrounded import CLAMPS, ProbeEvaluator, is_workable
+from tracer.compare.steps.probe_evaluator import CLAMPS, ProbeEvaluator, is_workable
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Scope
 from tracer.meanings.control import Control, LoopEnd

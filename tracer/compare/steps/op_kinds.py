@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf
 
-from tracer.compare.steps.flow import DataFlow, Range
-from tracer.compare.steps.unrounded import CLAMPS
+from tracer.compare.steps.flow import DataFlow, ValueRange
+from tracer.compare.steps.probe_evaluator import CLAMPS
 from tracer.compare.thresholds import ONE_STEP
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.contract import Einsum, MatMul
@@ -25,10 +25,6 @@ _LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
 _ORDERS = frozenset({"greater", "less", "greater_equal", "less_equal"})
 COMPARISONS = _ORDERS | {"equal", "not_equal"}
 _DISCRETE = _ORDERS | {"argmax", "argmin", "sign", "floor", "ceil", "round", "trunc"}
-
-
-def function_of(op: Step) -> str:
-    return op.function
 
 
 def is_affine(flow: DataFlow, op: Step) -> bool:
@@ -51,7 +47,7 @@ def is_activation(flow: DataFlow, op: Step) -> bool:
     return sum([ref in flow.data for ref in op.operands]) == 1
 
 
-def clamp_limits(flow: DataFlow, op: Step) -> Range | None:
+def clamp_limits(flow: DataFlow, op: Step) -> ValueRange | None:
     """For an op that only clamps, what it clamps to."""
     meaning = op.meaning
     if not isinstance(meaning, Pointwise) or meaning.function not in (*CLAMPS, "relu"):
@@ -74,7 +70,7 @@ def clamp_limits(flow: DataFlow, op: Step) -> Range | None:
     return None
 
 
-def is_clamp_within(flow: DataFlow, op: Step, held: Range) -> bool:
+def is_clamp_within(flow: DataFlow, op: Step, held: ValueRange) -> bool:
     """Whether an op is a clamp that changes nothing in a quantised range, give or take one step."""
     limits, step = clamp_limits(flow, op), (held[1] - held[0]) * ONE_STEP
     return limits is not None and limits[0] - step <= held[0] and held[1] <= limits[1] + step
@@ -91,7 +87,7 @@ def picks_extreme(op: Step) -> bool:
     return isinstance(op.meaning, Reduce | Pool) and op.meaning.function in ("max", "min")
 
 
-def held_dtype(ref: Ref) -> str | None:
+def probe_dtype(ref: Ref) -> str | None:
     """The type of a tensor's probes. One that carries its own scale is held as real numbers."""
     return "float32" if ref.value and ref.value.quantization else ref.fact.dtype
 
@@ -102,7 +98,7 @@ def spans(flow: DataFlow, anchors: Sequence[Step]) -> dict[Ref, str]:
     "free": any values. "signed": the same signs, at any scale. "bounded": only a smaller scale.
     "fixed": no others, since it is computed from integers alone, as a mask is.
     """
-    found = {ref: "free" if held_dtype(ref) in FLOATS else "fixed" for ref in flow.inputs}
+    found = {ref: "free" if probe_dtype(ref) in FLOATS else "fixed" for ref in flow.inputs}
     found.update({ref: "free" for op in anchors for ref in op.results})
     for op in flow.ops:
         if op.results and op.results[0] not in found:

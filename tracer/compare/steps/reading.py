@@ -17,7 +17,7 @@ from tracer.steps.record import Ref, Step
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ControlReading:
     """One such way. If a comparison is undecided under one, the next is tried."""
 
     runs_loops: bool = False  # a loop that can be run becomes one step
@@ -40,7 +40,7 @@ class Reading:
         return branches.with_values(graph) if self.runs_branches else branches.as_anchors(graph)
 
 
-USUAL = Reading()
+USUAL = ControlReading()
 
 
 def _without_repeats(graph: StepGraph) -> StepGraph:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compare.steps.constant_values import NARROW, ConstantValue, folded, is_codebook, joined
 from tracer.compare.steps.constants import (
     ConstantEvaluator,
     dequantizes_own_scale,
@@ -23,7 +24,6 @@ from tracer.compare.steps.constants import (
     stored_value,
     was_half,
 )
-from tracer.compare.steps.known import NARROW, Known, folded, is_codebook, joined
 from tracer.facts.fact import Fact
 from tracer.ir.arrays import from_bytes, numpy_dtype
 from tracer.ir.constant import release_behind
@@ -45,7 +45,7 @@ _DEEPEST = 16  # steps that are followed back
 class SlabReader(NamedTuple):
     """Reads slabs of one constant along one axis."""
 
-    read: Callable[[int, int], Known]  # from a start to a stop
+    read: Callable[[int, int], ConstantValue]  # from a start to a stop
     unit: int = 1  # a start or a stop must be a multiple of this, or the end of the axis
     is_across: bool = False  # a slab is not in one piece in the file
 
@@ -64,7 +64,7 @@ def slabs_of(constants: ConstantEvaluator, ref: Ref, axis: int, depth: int = 0) 
     return SlabReader(lambda *ends: whole().moved(lambda array: _cut(array, axis, *ends)))
 
 
-def ranges(length: int, size: int, *all_slabs: SlabReader) -> Iterator[tuple[int, int]]:
+def slab_ranges(length: int, size: int, *all_slabs: SlabReader) -> Iterator[tuple[int, int]]:
     """The start and stop of each slab, along an axis of `length` in tensors of `size` elements."""
     unit = lcm(*[slabs.unit for slabs in all_slabs])
     fewest = _FEWEST_ROWS if any(slabs.is_across for slabs in all_slabs) else 1
@@ -77,7 +77,7 @@ def long_axis(ref: Ref) -> int:
     return next((axis for axis, size in enumerate(ref.fact.sizes) if size > 1), 0)
 
 
-def first_rows(constants: ConstantEvaluator, ref: Ref) -> Known:
+def first_rows(constants: ConstantEvaluator, ref: Ref) -> ConstantValue:
     """Enough of a constant to tell whether it can be read, and how it is stored."""
     if (ref.fact.size or 0) <= SLAB:
         return constants[ref]
@@ -107,7 +107,7 @@ def _of_stored(ref: Ref, axis: int) -> SlabReader | None:
     if coding and len(coding.scale) > 1 and len(coding.scale) != shape[coding.axis or 0]:
         return None
 
-    def read(start: int, stop: int) -> Known:
+    def read(start: int, stop: int) -> ConstantValue:
         if outer == 1 or start == 0:  # a slab across the rows needs every page again
             release_behind(data, start * row_bits // 8, stop * row_bits // 8)
         if mapped is None:
@@ -120,7 +120,7 @@ def _of_stored(ref: Ref, axis: int) -> SlabReader | None:
         if own and len(own.scale) > 1 and (own.axis or 0) % len(shape) == axis:
             zeros = own.zero_point[start:stop] if len(own.zero_point) > 1 else own.zero_point
             own = replace(own, scale=own.scale[start:stop], zero_point=zeros)
-        return Known(None) if array is None else stored_value(ref, array, own, is_half)
+        return ConstantValue(None) if array is None else stored_value(ref, array, own, is_half)
 
     return SlabReader(read, Fraction(row_bits, 8).denominator, outer > 1)
 
@@ -180,13 +180,13 @@ class _SlabDecoder:
         parts = [way and _scaled(self._operand(at, way[0]), way[1]) for at, way in enumerate(ways)]
         whole = [None if way else self.constants[ref] for way, ref in zip(ways, step.operands)]
 
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             given = [
-                part.read(start, stop) if part else own or Known(None)
+                part.read(start, stop) if part else own or ConstantValue(None)
                 for part, own in zip(parts, whole)
             ]
             fact = Fact(step.results[0].fact.dtype, _with_size(self.shape, axis, stop - start))
-            (made,) = folded(step, given, [fact]) or [Known(None)]
+            (made,) = folded(step, given, [fact]) or [ConstantValue(None)]
             made.is_absent = any(one.is_absent for one in given)
             return made
 
@@ -223,7 +223,7 @@ class _SlabDecoder:
         if axis == joint and any(length % unit for length in lengths):
             return None
 
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             pieces = []
             for part, length in zip(parts, lengths):
                 if start < length and stop > 0:
@@ -253,7 +253,7 @@ def _scaled(slabs: SlabReader, share: Fraction) -> SlabReader:
         return slabs
     top, bottom = share.as_integer_ratio()
 
-    def read(start: int, stop: int) -> Known:
+    def read(start: int, stop: int) -> ConstantValue:
         return slabs.read(start * top // bottom, -(-stop * top // bottom))
 
     return SlabReader(read, (share / slabs.unit).denominator, slabs.is_across)

@@ -136,7 +136,7 @@ def _outcome(
     )
     if weight.side and (own or not is_listed):
         return None
-    if weight.glimpse.array is None:
+    if weight.first_weights.array is None:
         return WeightOutcome("unread" if weight.size else "idle", weight)
     if faults := [link for link in own if link.fault or not link.fits]:
         return WeightOutcome("changed", weight, faults, True)

@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from tracer.compare.steps.known import Known
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
 from tracer.compare.tensors.stored import StoredWeight
 from tracer.compare.tensors.vectors import compared
@@ -45,16 +45,19 @@ def pair_gates(links: WeightLinks) -> None:
                 links.add(link)
 
 
-def _sum(first: Known, second: Known) -> Known:
+def _sum(first: ConstantValue, second: ConstantValue) -> ConstantValue:
     """The terms may cancel, and their rounding does not."""
     terms = np.asarray(first.array), np.asarray(second.array)
     bounds = [one.bound for one in (first, second) if one.bound is not None]
     slack = sum(bounds) + (abs(terms[0]) + abs(terms[1])) * CONSTANT_TOLERANCE
-    return Known(terms[0] + terms[1], first.storage, slack=slack)
+    return ConstantValue(terms[0] + terms[1], first.storage, slack=slack)
 
 
 def _found(
-    links: WeightLinks, weight: StoredWeight, known: Known, whole: Callable[[StoredWeight], Known]
+    links: WeightLinks,
+    weight: StoredWeight,
+    known: ConstantValue,
+    whole: Callable[[StoredWeight], ConstantValue],
 ) -> list[WeightLink]:
     """A link to each tensor that has some of its gates, if most numbers of every gate are there."""
     if 2 * len(np.unique(np.asarray(known.array)[:_SAMPLED])) <= min(weight.size, _SAMPLED):
@@ -83,7 +86,7 @@ def _found(
     return []
 
 
-def _heads(known: Known, length: int) -> Array:
+def _heads(known: ConstantValue, length: int) -> Array:
     """The first numbers of each gate."""
     gates = np.asarray(known.array).real.reshape(-1, length)
     return np.asarray(np.nan_to_num(gates[:, :_SAMPLED]))
@@ -91,9 +94,9 @@ def _heads(known: Known, length: int) -> Array:
 
 def _link(
     weight: StoredWeight,
-    ours: Known,
+    ours: ConstantValue,
     home: StoredWeight,
-    theirs: Known,
+    theirs: ConstantValue,
     gates: Sequence[tuple[StoredWeight, int]],
 ) -> WeightLink:
     within = np.arange(weight.size // len(gates))

@@ -53,7 +53,7 @@ class WeightLink:
     @property
     def is_codes(self) -> bool:
         """Whether one side has codes, whose scale is applied to the data later on."""
-        has_unit_steps = any(np.all(one.glimpse.error == 0.5) for one in self.weights)
+        has_unit_steps = any(np.all(one.first_weights.error == 0.5) for one in self.weights)
         return self.relation.scale is not None and (
             self.relation.shift is not None or has_unit_steps
         )
@@ -73,7 +73,9 @@ class WeightLink:
 
 class WeightLinks:
     def __init__(self, sides: Sequence[Sequence[StoredWeight]]) -> None:
-        self.sides = [[one for one in side if one.glimpse.array is not None] for side in sides]
+        self.sides = [
+            [one for one in side if one.first_weights.array is not None] for side in sides
+        ]
         self.of: defaultdict[StoredWeight, list[WeightLink]] = defaultdict(list)
         self.all: list[WeightLink] = []
         self.same_named = _same_named(*self.sides)

@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from tracer.compare.pairing.weights import relation
+from tracer.compare.pairing.weights import weight_relation
 from tracer.compare.tensors.links import WeightLink, WeightLinks
 from tracer.compare.tensors.stored import WeightView, some_rows
 from tracer.meanings.meaning import Array
@@ -114,7 +114,9 @@ class MatrixPairing:
             return False
         self._fitted.add(pair)
         ours, theirs = (v.of_rows(rows) if v is other and rows is not None else v for v in pair)
-        link = WeightLink((ours.weight, theirs.weight), relation(ours, theirs), [way] * bool(way))
+        link = WeightLink(
+            (ours.weight, theirs.weight), weight_relation(ours, theirs), [way] * bool(way)
+        )
         link.rows, link.views = ours.rows, (ours, theirs)
         if witness := link.relation.witness:
             link.relation.witness = replace(witness, index=ours.place(*witness.index))

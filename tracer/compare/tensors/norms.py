@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tracer.compare.record import Witness
-from tracer.compare.steps.known import Known
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.tensors.links import WeightLink, WeightLinks
 from tracer.compare.tensors.stored import StoredWeight
 from tracer.compare.tensors.vectors import VectorPairing
@@ -123,7 +123,9 @@ class NormFolding:
             if bias.size == factor.size:
                 share = sum(vectors.known(one).share for one in (bias, factor))
                 scaled = vectors.numbers(bias) * vectors.numbers(factor)
-                if link := vectors.found(bias, Known(scaled, share=share + CONSTANT_TOLERANCE)):
+                if link := vectors.found(
+                    bias, ConstantValue(scaled, share=share + CONSTANT_TOLERANCE)
+                ):
                     self._links.add(link)
                     self._links.fold(link, "factor", [factor])
 
@@ -162,7 +164,7 @@ class NormFolding:
                 taps = np.moveaxis(kernel, axes, (0, 1)).reshape(shift.size, bias.size, -1)
                 terms = abs(numbers) + abs(shift) @ abs(taps).sum(2)
                 slack = terms * (share + known.share + SLIGHT_FACTOR)
-                summed = Known(numbers + shift @ taps.sum(2), slack=slack)
+                summed = ConstantValue(numbers + shift @ taps.sum(2), slack=slack)
                 if link := self._vectors.found(bias, summed):
                     self._links.add(link)
                     self._links.fold(link, way, parts)
@@ -203,7 +205,7 @@ class NormFolding:
                 scaled, key=lambda one: _error(one[0], own, one[1]) > 2 * _least(scaled, own)
             )
         for factor in tried:
-            if link := self._vectors.found(own, Known(factor, share=share + SLIGHT_FACTOR)):
+            if link := self._vectors.found(own, ConstantValue(factor, share=share + SLIGHT_FACTOR)):
                 self._links.add(link)
                 return link, factor
         if exact:
@@ -229,12 +231,12 @@ class NormFolding:
         biases = [one for one in biases if one.size == norm.mean.size][:1]
         bias = self._numbers(next(iter(biases), None), 0)
 
-        def shift_by(factor: Array) -> Known:
+        def shift_by(factor: Array) -> ConstantValue:
             # The terms may cancel, and their rounding does not.
             terms = abs(beta) + (abs(bias) + abs(mean)) * abs(factor)
             moved = (bias - mean) * factor
             slack = terms * (share + CONSTANT_TOLERANCE) + abs(moved) * SLIGHT_FACTOR
-            return Known(beta + moved, slack=slack)
+            return ConstantValue(beta + moved, slack=slack)
 
         shift = shift_by(factors[0])
         found = (vectors.found(norm.mean, shift_by(one)) for one in factors)

@@ -11,11 +11,16 @@ import numpy as np
 
 from tracer.analyses.cost import is_opaque
 from tracer.analyses.storage import constant_names
-from tracer.compare.arrays.tolerance import spread
-from tracer.compare.pairing.weights import unit
+from tracer.compare.arrays.tolerance import spread_indices
+from tracer.compare.pairing.weights import unit_rows
+from tracer.compare.steps.constant_values import (
+    HALF_FLOAT_STEPS,
+    ConstantValue,
+    StoredForm,
+    is_codebook,
+)
 from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.known import HALVES, Known, StoredForm, is_codebook
 from tracer.compare.steps.layers import Matrix
 from tracer.compare.steps.slabs import SlabReader, first_rows, slabs_of
 from tracer.engine.naming import title
@@ -58,34 +63,34 @@ class StoredWeight:
     @property
     def is_real(self) -> bool:
         """False for integers, such as a counter, a mask or a table of positions."""
-        return self.ref.fact.dtype in FLOATS or self.glimpse.storage is not None
+        return self.ref.fact.dtype in FLOATS or self.first_weights.storage is not None
 
     @cached_property
     def is_idle(self) -> bool:
         """Whether it holds integers, or is all 0 or all 1 and so may have no effect."""
         if not self.is_real:
             return True
-        if np.asarray(self.glimpse.array)[0] not in (0, 1):
+        if np.asarray(self.first_weights.array)[0] not in (0, 1):
             return False
         numbers = np.asarray(self.whole().array)
         return not numbers.any() or bool((numbers == 1).all())
 
     @cached_property
-    def glimpse(self) -> Known:
+    def first_weights(self) -> ConstantValue:
         """One element, with how it is stored."""
         if self.is_packed:
-            return Known(None)
+            return ConstantValue(None)
         if blocks := self._blocks:
             found = _of_blocks(blocks, 0, blocks.length)
         else:
-            found = first_rows(self.constants, self.ref) if self.size else Known(None)
+            found = first_rows(self.constants, self.ref) if self.size else ConstantValue(None)
         return found.moved(lambda array: array.flat[:1])
 
     @property
     def _blocks(self) -> Blocks | None:
         return self.ref.constant.blocks if self.ref.constant else None
 
-    def whole(self) -> Known:
+    def whole(self) -> ConstantValue:
         """All its numbers, flat. Only for a weight that can be read."""
         if blocks := self._blocks:
             return _of_blocks(blocks, 0, self.size)
@@ -143,8 +148,8 @@ class WeightView(Matrix):
         return "table"  # whose codes may be scaled later on
 
     @property
-    def glimpse(self) -> Known:
-        return self.weight.glimpse
+    def first_weights(self) -> ConstantValue:
+        return self.weight.first_weights
 
     def slabs(self) -> SlabReader:
         every, picked = self._every_row(), self.picked
@@ -152,7 +157,7 @@ class WeightView(Matrix):
             return every
         count = self.weight.size // self.columns
 
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             own = picked[start:stop]
             low, high = int(own.min()), int(own.max()) + 1
             low, high = low - low % every.unit, min(high + -high % every.unit, count)
@@ -163,7 +168,7 @@ class WeightView(Matrix):
     def _every_row(self) -> SlabReader:
         long, order, columns = self.weight.long, self.order, self.columns
 
-        def matrix(known: Known, shape: tuple[int, ...]) -> Known:
+        def matrix(known: ConstantValue, shape: tuple[int, ...]) -> ConstantValue:
             return known.moved(lambda a: a.reshape(shape).transpose(order).reshape(-1, columns))
 
         if (stored := self.weight.slabs(order[0])) is None:
@@ -172,7 +177,7 @@ class WeightView(Matrix):
         inner = self.weight.size // columns // long[order[0]]  # rows for each index of the axis
         shape = (*long[: order[0]], -1, *long[order[0] + 1 :])
 
-        def read(start: int, stop: int) -> Known:
+        def read(start: int, stop: int) -> ConstantValue:
             return matrix(stored.read(start // inner, stop // inner), shape)
 
         return SlabReader(read, stored.unit * inner, stored.is_across)
@@ -191,21 +196,21 @@ class WeightView(Matrix):
     def few_rows(self) -> Array:
         """Some columns of a few rows, as unit vectors."""
         rows = some_rows(self.rows, _SAMPLED_ROWS)
-        slabs, columns = self.of_rows(rows).slabs(), spread(self.columns, _SAMPLED_COLUMNS)
+        slabs, columns = self.of_rows(rows).slabs(), spread_indices(self.columns, _SAMPLED_COLUMNS)
         parts = [np.asarray(slabs.read(at, at + 1).array)[:, columns] for at in range(len(rows))]
         return self._directions(np.concatenate(parts))
 
     @cached_property
     def all_rows(self) -> Array:
         """The same columns of every row."""
-        columns = spread(self.columns, _SAMPLED_COLUMNS)
+        columns = spread_indices(self.columns, _SAMPLED_COLUMNS)
         return self._directions(self.sample(np.arange(self.rows), columns))
 
     def _directions(self, rows: Array) -> Array:
         """Rows as unit vectors, without their means, which a zero point moves."""
         rows = np.nan_to_num(rows.real.astype(np.float64), posinf=0, neginf=0)
         rows = rows - rows.mean(1, keepdims=True)
-        return unit(np.where(rows.any(1, keepdims=True), rows, 1)).astype(np.float32)
+        return unit_rows(np.where(rows.any(1, keepdims=True), rows, 1)).astype(np.float32)
 
 
 @cache
@@ -214,15 +219,17 @@ def some_rows(count: int, most: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
-def _of_blocks(blocks: Blocks, start: int, stop: int) -> Known:
+def _of_blocks(blocks: Blocks, start: int, stop: int) -> ConstantValue:
     """Decodes some GGUF blocks. The step is estimated, since a block's codes reach its largest
     number.
     """
     if (array := blocks.decode(start, stop)) is None:
-        return Known(None)
+        return ConstantValue(None)
     peaks = abs(array.reshape(-1, blocks.length)).max(1)
     error = np.repeat(peaks / np.float32(max(2**blocks.bits - 2, 1)), blocks.length)
-    return Known(array, StoredForm(blocks.name, blocks.bits), error, HALVES["float16"])
+    return ConstantValue(
+        array, StoredForm(blocks.name, blocks.bits), error, HALF_FLOAT_STEPS["float16"]
+    )
 
 
 @dataclass(slots=True, eq=False)
@@ -264,7 +271,7 @@ def _mark_packed(weights: list[StoredWeight]) -> None:
 
 
 def _has_unread(weights: list[StoredWeight]) -> bool:
-    return any(weight.size and weight.glimpse.array is None for weight in weights)
+    return any(weight.size and weight.first_weights.array is None for weight in weights)
 
 
 def _stored(constants: ConstantEvaluator, applied: list[Ref]) -> Iterator[Ref]:

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
+from tracer.compare.arrays.tolerance import spread_indices
 from tracer.compare.tensors.links import WeightLink, WeightLinks
 from tracer.compare.tensors.stored import StoredWeight
 from tracer.meanings.meaning import Array
@@ -46,7 +46,10 @@ def mark_recomputed(links: WeightLinks) -> None:
 def _sample(link: WeightLink) -> tuple[Array, Array] | None:
     """The same elements of both weights."""
     if link.views:
-        rows, columns = spread(link.rows, _SAMPLED), spread(link.views[0].columns, _SAMPLED)
+        rows, columns = (
+            spread_indices(link.rows, _SAMPLED),
+            spread_indices(link.views[0].columns, _SAMPLED),
+        )
         ours, theirs = (view.sample(rows, columns) for view in link.views)
     elif link.weights[0].long == link.weights[1].long:
         shape = (link.weights[0].long[0] if link.weights[0].views else 1, -1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Witness
-from tracer.compare.steps.known import Known
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order
 from tracer.compare.tensors.stored import StoredWeight
 from tracer.meanings.meaning import Array
@@ -52,7 +52,7 @@ class VectorPairing:
     def numbers(self, weight: StoredWeight) -> Array:
         return np.asarray(self._known[weight].array).real.astype(np.float64)
 
-    def known(self, weight: StoredWeight) -> Known:
+    def known(self, weight: StoredWeight) -> ConstantValue:
         return self._known[weight]
 
     def pair(self) -> None:
@@ -82,7 +82,7 @@ class VectorPairing:
             elif link := self.like(weight, known):
                 links.add(link)
 
-    def found(self, weight: StoredWeight, known: Known) -> WeightLink | None:
+    def found(self, weight: StoredWeight, known: ConstantValue) -> WeightLink | None:
         """Links `weight` to the other side's vector that holds `known`: its numbers, or ones made
         from them.
         """
@@ -101,7 +101,7 @@ class VectorPairing:
                     return link
         return None
 
-    def like(self, weight: StoredWeight, known: Known) -> WeightLink | None:
+    def like(self, weight: StoredWeight, known: ConstantValue) -> WeightLink | None:
         """A vector without a partner that is these numbers but for a factor, or a few changes."""
         ours = np.asarray(known.array).real
         usual = np.median(abs(ours - np.median(ours)))
@@ -130,7 +130,7 @@ class VectorPairing:
         for count, rows, way in self._placings[side, size].values():
             yield from (VectorPart(weight, rows, way) for weight in self._by_size[side, count])
 
-    def _link(self, weight: StoredWeight, known: Known, place: VectorPart) -> WeightLink:
+    def _link(self, weight: StoredWeight, known: ConstantValue, place: VectorPart) -> WeightLink:
         other, rows, way = place
         theirs = self._known[other] if rows is None else self._known[other].moved(lambda a: a[rows])
         found = compared(*((theirs, known) if weight.side else (known, theirs)))
@@ -138,7 +138,7 @@ class VectorPairing:
         return WeightLink(in_order(weight, other), found, [way] * bool(way), wide)
 
 
-def compared(ours: Known, theirs: Known) -> WeightRelation:
+def compared(ours: ConstantValue, theirs: ConstantValue) -> WeightRelation:
     """The relation of two flat tensors, with no factor allowed between them."""
     found = WeightRelation(True)
     wrong = found.closeness.add(ours, theirs)
@@ -172,7 +172,7 @@ def _quantiles(weight: StoredWeight) -> Array:
     return numbers[[len(numbers) * part // 8 for part in (0, 1, 2, 5, 6, 7)]]
 
 
-def _sorted(weight: StoredWeight) -> Known:
+def _sorted(weight: StoredWeight) -> ConstantValue:
     known = weight.whole()
     order = np.argsort(np.asarray(known.array))
     return known.moved(lambda array: array[order])

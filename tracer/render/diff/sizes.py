@@ -15,8 +15,8 @@ from tracer.compare.details import (
     UntestedThreshold,
 )
 from tracer.compare.record import FailingSizes, Onset, Reason
-from tracer.compare.sizes.edges import TABLES
-from tracer.compare.sizes.needs import LISTED
+from tracer.compare.sizes.requirements import LISTED
+from tracer.compare.sizes.size_thresholds import TABLE_KINDS
 from tracer.dims import Dim
 from tracer.render.causes import condition_texts
 from tracer.render.diff.words import Explanation, op_text
@@ -81,7 +81,7 @@ def refused_sizes_conditions(conditions: Sequence[RefusedSizes]) -> list[str]:
 def threshold_text(reason: Reason, changed: ChangedThreshold) -> str:
     ours, theirs, size = changed.before, changed.after, dim_text(changed.size)
     old, new = op_text(reason.before), op_text(reason.after)
-    if changed.kind in TABLES:
+    if changed.kind in TABLE_KINDS:
         other = "what the other side computes" if None in (ours, theirs) else "the other side's"
         return (
             f"a table that {old if theirs is None else new} reads by position differs from {other}"

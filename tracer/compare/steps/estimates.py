@@ -12,7 +12,7 @@ from tracer.compare.steps.bounds import Bounds, extremes
 from tracer.compare.steps.domains import Domain
 from tracer.compare.steps.intervals import UNBOUNDED, Bound, pointwise, product
 from tracer.compare.steps.layers import layer_of
-from tracer.compare.steps.slabs import first_rows, ranges
+from tracer.compare.steps.slabs import first_rows, slab_ranges
 from tracer.compare.thresholds import MASKED_SCORE, ORDINARY_PEAK
 from tracer.meanings.attention import Rotary
 from tracer.meanings.reduce import Cumulative
@@ -21,7 +21,7 @@ from tracer.steps.record import Ref, Step
 _HUGE = 1e100  # estimates stop here, so that they stay finite
 
 
-class Usual(Bounds):
+class ValueEstimates(Bounds):
     """Likely bounds, where inputs are about as large as 1. What masks add is left out.
 
     The terms of a sum are taken to be independent. A step without a rule, such as a norm, is taken
@@ -82,7 +82,7 @@ class Usual(Bounds):
             size = max(size, min(one.size for one in given))
             return Bound(-size, size)
         slabs, data = layer.slabs(), self.held(layer.data)
-        rows = slabs.read(*next(ranges(layer.rows, layer.rows * layer.columns, slabs))).array
+        rows = slabs.read(*next(slab_ranges(layer.rows, layer.rows * layer.columns, slabs))).array
         if rows is None:
             return None
         rows = rows.astype(np.float32, copy=False)

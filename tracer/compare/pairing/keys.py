@@ -38,7 +38,7 @@ def stated_kind(meaning: Meaning) -> str:
     return meaning.name if isinstance(meaning, Stated) else type(meaning).__name__
 
 
-class Keys:
+class StepKeys:
     """Makes keys for steps together with their constants. Use one instance for both models."""
 
     def __init__(self) -> None:
@@ -65,12 +65,12 @@ class Keys:
             step = step_of(ref)
             if step:
                 operands = tuple([known[one] for one in step.operands])
-                key: Hashable = plain(step.meaning), operands, step.results.index(ref)
+                key: Hashable = hashable(step.meaning), operands, step.results.index(ref)
             else:
                 stored = ref.constant
                 quantization = ref.value.quantization if ref.value else None
-                key = plain(stored or (ref.fact.dtype, ref.fact.shape, ref.fact.contents))
-                key = key, plain(quantization)
+                key = hashable(stored or (ref.fact.dtype, ref.fact.shape, ref.fact.contents))
+                key = key, hashable(quantization)
             known[ref] = self._numbers.setdefault(key, len(self._numbers))
         return known[goal]
 
@@ -79,25 +79,25 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
     """Everything that decides a step's results, except its operands."""
     meaning, visit, node = op.meaning, op.site, op.site.node
     if isinstance(meaning, _WITH_NOTES):
-        return plain(meaning.essence()), unread(visit)
+        return hashable(meaning.essence()), unread_key(visit)
     if isinstance(meaning, ShapeOnly):
         meaning = replace(meaning, attributes=without_bodies(trace.model, meaning.attributes))
-        return plain(meaning), unread(visit), _untraced(trace, visit), _payload(node)
+        return hashable(meaning), unread_key(visit), _untraced(trace, visit), _payload(node)
     if not isinstance(meaning, STATED):
-        return plain(meaning), unread(visit)
-    shapes = tuple([(ref.fact.dtype, plain(ref.fact.shape)) for ref in op.results])
+        return hashable(meaning), unread_key(visit)
+    shapes = tuple([(ref.fact.dtype, hashable(ref.fact.shape)) for ref in op.results])
     # The trip count is part of the key, since a probe may not tell two counts apart.
-    runs = plain([body.runs for body in visit.bodies])
+    runs = hashable([body.runs for body in visit.bodies])
     if isinstance(meaning, Choose):
-        return stated_kind(meaning), shapes, tuple(meaning.picks), unread(visit)
+        return stated_kind(meaning), shapes, tuple(meaning.picks), unread_key(visit)
     if isinstance(meaning, _BY_OPERANDS) or stated_kind(meaning) == "frozen variable":
-        return stated_kind(meaning), shapes, runs, unread(visit), _payload(node)
+        return stated_kind(meaning), shapes, runs, unread_key(visit), _payload(node)
     # Where no rule read the op, nothing says that two of its versions mean the same.
     version = node.version if isinstance(meaning, Opaque) else None
     # A program that we cannot see works on codes, so their scales are among its settings.
     is_hidden = isinstance(meaning, Opaque) or (isinstance(meaning, Stated) and meaning.hides_work)
     ends = (*node.inputs, *node.outputs) if is_hidden else ()
-    scales = plain([value.quantization for value in ends if value and value.quantization])
+    scales = hashable([value.quantization for value in ends if value and value.quantization])
     own = _node_key(trace.model, node), _untraced(trace, visit), version, scales
     return stated_kind(meaning), shapes, runs, own
 
@@ -115,7 +115,13 @@ def _node_key(model: Model, node: Node) -> Hashable:
         [at for at, one in enumerate(ends) if not one and any(ends[at:])]
         for ends in (node.inputs, node.outputs)
     ]
-    return node.dialect, node.rule or node.op, plain(attributes), plain(left_out), _payload(node)
+    return (
+        node.dialect,
+        node.rule or node.op,
+        hashable(attributes),
+        hashable(left_out),
+        _payload(node),
+    )
 
 
 def _payload(node: Node) -> Hashable:
@@ -140,7 +146,7 @@ def _untraced(trace: Trace, visit: Visit) -> Hashable:
         if value is None or value in places:
             return value and places[value]
         if value.constant and not isinstance(value.constant.payload, Absent):
-            return plain(value.constant), plain(value.quantization)
+            return hashable(value.constant), hashable(value.quantization)
         return value  # from outside the body, or missing: it equals nothing in the other model
 
     keys: list[Hashable] = []
@@ -158,12 +164,12 @@ def _untraced(trace: Trace, visit: Visit) -> Hashable:
     return tuple(keys)
 
 
-def unread(visit: Visit) -> Hashable:
+def unread_key(visit: Visit) -> Hashable:
     """A key for the attributes of an op that no rule has read, and that may affect its values."""
-    return visit.unread and plain({name: visit.node.attributes[name] for name in visit.unread})
+    return visit.unread and hashable({name: visit.node.attributes[name] for name in visit.unread})
 
 
-def plain(value: Any) -> Hashable:
+def hashable(value: Any) -> Hashable:
     """A hashable copy of a meaning, a constant or any of their fields. Floats become float32."""
     kind = type(value)
     if kind in _ATOMS:
@@ -171,7 +177,7 @@ def plain(value: Any) -> Hashable:
     if kind is float:
         return c_float(value).value if value == value else "nan"  # formats store either width
     if kind in (tuple, list, range):
-        return tuple([one if type(one) in _ATOMS else plain(one) for one in value])
+        return tuple([one if type(one) in _ATOMS else hashable(one) for one in value])
     if kind is Constant:
         payload = value.load()
         if isinstance(payload, bytes | memoryview):
@@ -180,7 +186,7 @@ def plain(value: Any) -> Hashable:
             import hashlib  # slow to load, and seldom needed
 
             payload = hashlib.sha1(payload, usedforsecurity=False).digest()
-        return value.dtype, value.shape, plain(payload), value.high_first, plain(value.coding)
+        return value.dtype, value.shape, hashable(payload), value.high_first, hashable(value.coding)
     if isinstance(value, dims.Expr):
         # Both models share the inputs' symbols. Any other symbol is decided by the operands.
         own = dict.fromkeys(
@@ -191,13 +197,15 @@ def plain(value: Any) -> Hashable:
         renamed = {str(name): dims.symbol(f"_{at}", name.cause, 0) for at, name in enumerate(own)}
         return dims.substitute(value, renamed)
     if kind is Sizes:
-        return plain(value.fact), tuple([source[1:] for source in value.sources])
+        return hashable(value.fact), tuple([source[1:] for source in value.sources])
     if kind is Cause:  # its site leads to the whole trace
         return value.kind.name  # type: ignore[no-any-return]
     if kind is Graph or callable(value):
         return None
     if (names := getattr(kind, "__dataclass_fields__", None)) is not None:
-        return kind.__name__, plain([getattr(value, name) for name in names])
+        return kind.__name__, hashable([getattr(value, name) for name in names])
     if isinstance(value, Mapping):
-        return tuple(sorted([(str(k), plain(one)) for k, one in value.items()], key=lambda x: x[0]))
+        return tuple(
+            sorted([(str(k), hashable(one)) for k, one in value.items()], key=lambda x: x[0])
+        )
     return bytes(value) if kind is memoryview else repr(value)

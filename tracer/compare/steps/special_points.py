@@ -44,7 +44,7 @@ class SpecialPoint(NamedTuple):
     has_neighbours: bool = True  # whether the values next to these are of interest too
 
 
-def marks(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
+def special_points(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
     meaning, function = op.meaning, op.function
     data = [ref for ref in op.operands if ref in flow.data]
     if not data or not isinstance(meaning, Pointwise | PerChannel | Cast | Norm):
@@ -100,7 +100,7 @@ def _numbers(flow: DataFlow, op: Step) -> Array:
     return np.asarray(numbers[np.isfinite(numbers)])
 
 
-def guards(ops: Sequence[Step]) -> list[Step]:
+def nan_guards(ops: Sequence[Step]) -> list[Step]:
     """The ops that are there to catch NaN or Inf. `x != x` is one."""
     return [
         op

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tracer.compare.probing.side import Cone, Side
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.record import RareInput
 from tracer.compare.steps.domains import rows_indexed
-from tracer.compare.steps.marks import guards
+from tracer.compare.steps.special_points import nan_guards
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.meanings.attention import Attention, WriteCache
 from tracer.meanings.meaning import Array
@@ -19,7 +19,7 @@ from tracer.steps.record import Ref, Step
 _MODERATE = 50  # an exponential of it is still finite
 
 
-def is_valid(side: Side, ref: Ref, array: Array) -> bool:
+def is_valid(side: ProbedModel, ref: Ref, array: Array) -> bool:
     """False for indices outside their table, on which the model would not run."""
     if array.dtype.kind not in "iu" or not array.size or not (rows := rows_indexed(side.flow, ref)):
         return True
@@ -36,7 +36,7 @@ def elements_that_count(
     NaN or Inf is let pass in float16, which loses epsilons, and on large inputs, which overflow.
     But it counts if AFTER has fewer guards.
     """
-    old, new = (len(guards(cone.ops)) for cone in cones)
+    old, new = (len(nan_guards(cone.ops)) for cone in cones)
     ignores_overflow = old <= new and (
         is_half or abs(rare.value or 0) > _MODERATE or rare.kind == "peaks"
     )
@@ -51,7 +51,7 @@ def needs_usual_integers(op: Step) -> bool:
     return isinstance(op.meaning, WriteCache)
 
 
-def masks_a_whole_row(side: Side, cone: Cone, leaves: Mapping[Ref, Array | None]) -> bool:
+def masks_a_whole_row(side: ProbedModel, cone: Cone, leaves: Mapping[Ref, Array | None]) -> bool:
     """Whether some query has all its keys masked. What a softmax then gives is arbitrary."""
     again = side.evaluator(cone.ops, leaves)
     for op in cone.ops:

@@ -7,9 +7,9 @@ from itertools import islice, product
 
 import numpy as np
 
-from tracer.compare.arrays.tolerance import spread
-from tracer.compare.pairing.weights import WeightRelation, fitted, unit
-from tracer.compare.steps.known import Known
+from tracer.compare.arrays.tolerance import spread_indices
+from tracer.compare.pairing.weights import WeightRelation, fitted, unit_rows
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.steps.layers import Layer
 from tracer.compare.steps.slabs import SlabReader
 
@@ -23,11 +23,11 @@ def part_relation(before: Layer, after: Layer) -> WeightRelation | None:
     narrow, wide = sorted((before, after), key=lambda layer: layer.rows)
     if narrow.rows == wide.rows or not narrow.columns == wide.columns >= _FEWEST_COLUMNS:
         return None
-    if any(layer.glimpse.array is None or layer.kind == "table" for layer in (narrow, wide)):
+    if any(layer.first_weights.array is None or layer.kind == "table" for layer in (narrow, wide)):
         return None
-    rows, columns = spread(narrow.rows, 7), spread(narrow.columns, 61)
-    every = unit(wide.sample(np.arange(wide.rows), columns))
-    cosines = abs(unit(narrow.sample(rows, columns)) @ every.T)
+    rows, columns = spread_indices(narrow.rows, 7), spread_indices(narrow.columns, 61)
+    every = unit_rows(wide.sample(np.arange(wide.rows), columns))
+    cosines = abs(unit_rows(narrow.sample(rows, columns)) @ every.T)
     first = int(np.median(cosines.argmax(1) - rows))
     if not 0 <= first <= wide.rows - narrow.rows:
         return None
@@ -67,7 +67,7 @@ def _from_row(layer: Layer, first: int) -> SlabReader:
     """Reads a layer's rows from row `first` on."""
     slabs = layer.slabs()
 
-    def read(start: int, stop: int) -> Known:
+    def read(start: int, stop: int) -> ConstantValue:
         early = (first + start) % slabs.unit
         end = min(first + stop + -(first + stop) % slabs.unit, layer.rows)
         whole = slabs.read(first + start - early, end)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tracer.compare.probing.probed_model import Cone, ProbedModel
 from tracer.compare.probing.questions import TensorLink
 from tracer.compare.probing.roots import Roots, carried_back, solved
-from tracer.compare.probing.side import Cone, Side
-from tracer.compare.steps.marks import SpecialPoint, marks
+from tracer.compare.steps.special_points import SpecialPoint, special_points
 from tracer.compare.thresholds import LEAST_AIM, NO_LIMIT, NO_LIMIT_IN_HALF
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
@@ -41,15 +41,19 @@ class TargetFinder:
     """The values to aim at in two cones, and the values of the roots that produce them."""
 
     def __init__(
-        self, roots: Roots, after: Side, cones: Sequence[Cone], links: Mapping[Ref, TensorLink]
+        self,
+        roots: Roots,
+        after: ProbedModel,
+        cones: Sequence[Cone],
+        links: Mapping[Ref, TensorLink],
     ) -> None:
         self._roots, self._sides, self._links = roots, (roots.side, after), links
         self._ops = [{*cone.ops} for cone in cones]
         self._points = [
-            [point for op in cone.ops for point in marks(side.flow, op)]
+            [point for op in cone.ops for point in special_points(side.flow, op)]
             for side, cone in zip(self._sides, cones)
         ]
-        self._ahead = [point for op in roots.ops for point in marks(roots.side.flow, op)]
+        self._ahead = [point for op in roots.ops for point in special_points(roots.side.flow, op)]
 
     def kinds(self) -> set[str]:
         return {point.kind for some in (*self._points, self._ahead) for point in some}

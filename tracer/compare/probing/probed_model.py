@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tracer.compare.probing.rounding import Shake
+from tracer.compare.probing.rounding import Perturbation
 from tracer.compare.steps.bounds import Bounds
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.unrounded import ProbeEvaluator
+from tracer.compare.steps.probe_evaluator import ProbeEvaluator
 from tracer.ir.arrays import numpy_dtype
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.meaning import Array
@@ -32,7 +32,7 @@ class Cone:
     leaves: list[Ref]
 
 
-class Side:
+class ProbedModel:
     """One model under test: its probes, the values computed from them, and where cones stop."""
 
     def __init__(self, flow: DataFlow, opaque: Container[Step]) -> None:
@@ -75,7 +75,7 @@ class Side:
         self,
         cone: Cone,
         leaves: Mapping[Ref, Array | None],
-        perturbation: Shake | None = None,
+        perturbation: Perturbation | None = None,
         is_strict: bool = False,
     ) -> Array | None:
         """A cone's value for other leaves.
@@ -93,7 +93,7 @@ class Side:
         self,
         ops: Sequence[Step],
         leaves: Mapping[Ref, Array | None],
-        perturbation: Shake | None = None,
+        perturbation: Perturbation | None = None,
         is_strict: bool = False,
     ) -> ProbeEvaluator:
         again = _OnProbes(self, ops, perturbation)
@@ -123,9 +123,9 @@ class _OnProbes(ProbeEvaluator):
 
     def __init__(
         self,
-        side: Side,
+        side: ProbedModel,
         ops: Sequence[Step] | None = None,
-        perturbation: Shake | None = None,
+        perturbation: Perturbation | None = None,
     ) -> None:
         maker = side.flow.maker if ops is None else {ref: op for op in ops for ref in op.results}
         super().__init__(None, maker.get)
@@ -158,7 +158,7 @@ class _OnProbes(ProbeEvaluator):
         if self._perturbation is None:
             return known.array
         if (bound := known.bound) is None:
-            return self._perturbation.nudged(known.array)
+            return self._perturbation.perturbed(known.array)
         return np.asarray(known.array + bound * self._perturbation.signs(known.array.shape))
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tracer import dims
 from tracer.compare.proof.proving import Proof
-from tracer.compare.proof.twins import Twins
+from tracer.compare.proof.value_numbering import ValueNumbering
 from tracer.compare.record import Arrangement, Match
 from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Trace
@@ -31,7 +31,7 @@ class LayerProof(NamedTuple):
     is_assumed: bool  # a test must still show that both layers get equal inputs
 
 
-class Proved:
+class SizedProof:
     """The tensors and layers of two data flows that are proved equal. Keys are AFTER's."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Proved:
         return Match(before, after, way) if way else None
 
     def _views_in(
-        self, spelt: Sequence[StepGraph], numbering: Twins
+        self, spelt: Sequence[StepGraph], numbering: ValueNumbering
     ) -> Iterator[tuple[Ref, tuple[Ref, Digits | None]]]:
         known = numbering.representative
         for written, graph, flow in zip(spelt, numbering.graphs, self._flows):
@@ -113,7 +113,7 @@ class Proved:
                     self.matches[ref] = match
                     taken.add(counterpart)
 
-    def _add_layers(self, spelt: Sequence[StepGraph], numbering: Twins) -> None:
+    def _add_layers(self, spelt: Sequence[StepGraph], numbering: ValueNumbering) -> None:
         for step, counterpart in numbering.steps.items():
             if not numbering.weights(1, step):
                 continue
@@ -133,7 +133,7 @@ class Proved:
                 self.is_whole = False
 
     def _layer(
-        self, spelt: Sequence[StepGraph], numbering: Twins, side: int, step: Step
+        self, spelt: Sequence[StepGraph], numbering: ValueNumbering, side: int, step: Step
     ) -> tuple[Step, Digits | None] | None:
         """Finds a layer of the normal form in the data flow.
 

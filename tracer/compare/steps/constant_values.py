@@ -22,7 +22,7 @@ from tracer.steps.record import Step
 
 NARROW = frozenset({dtype for dtype in INTEGERS if (bit_width(dtype) or 0) <= 16})
 # Relative to the value. A whole step, since some converters truncate.
-HALVES = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+HALF_FLOAT_STEPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 _LEAST_STEP = 2.0**-23  # among float16's subnormals; onnxruntime raises smaller weights to 1e-7
 _LEAST_NORMAL = 2.0**-14  # of float16; some converters flush what is smaller to 0
 _PICKING = Copy | Concat | Crop | Gather | Reverse | Slice | Split | Tile
@@ -41,7 +41,7 @@ class StoredForm(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Known:
+class ConstantValue:
     """A constant's numbers, and how far storing them may have moved each.
 
     `error`, `slack` and `codes` broadcast against the array.
@@ -70,7 +70,7 @@ class Known:
         """The most that rounding to the nearest can have moved each number."""
         return _total(self.error, self.float_bound)
 
-    def moved(self, move: Callable[[Array], Array]) -> Known:
+    def moved(self, move: Callable[[Array], Array]) -> ConstantValue:
         """Applies one rearrangement or selection to the numbers, their errors and their codes."""
         if (array := self.array) is None:
             return self
@@ -80,26 +80,28 @@ class Known:
         )
         return replace(self, array=move(array), error=error, slack=slack, codes=codes)
 
-    def times(self, factor: Any) -> Known:
+    def times(self, factor: Any) -> ConstantValue:
         error, slack = (None if e is None else e * abs(factor) for e in (self.error, self.slack))
         return replace(self, array=self.array * factor, error=error, slack=slack)
 
 
-def as_stored(array: Array, dtype: str | None) -> Known:
+def as_stored(array: Array, dtype: str | None) -> ConstantValue:
     """Numbers that were rounded to a type, with the error that this type allows."""
-    if dtype in HALVES:
+    if dtype in HALF_FLOAT_STEPS:
         wide, least = array.astype(np.float32, copy=False), np.float32(_LEAST_STEP)
-        return Known(wide, StoredForm(dtype, 16), share=HALVES[dtype], slack=least)
+        return ConstantValue(
+            wide, StoredForm(dtype, 16), share=HALF_FLOAT_STEPS[dtype], slack=least
+        )
     if dtype and dtype.startswith(("float8_", "float6_", "float4_")) and "e8m0" not in dtype:
         import ml_dtypes
 
         limits = ml_dtypes.finfo(getattr(ml_dtypes, dtype))
         steps = np.maximum(abs(array) * float(limits.eps), float(limits.smallest_subnormal))
-        return Known(array, StoredForm(dtype, limits.bits), steps / 2, codes=array)
-    return Known(array)
+        return ConstantValue(array, StoredForm(dtype, limits.bits), steps / 2, codes=array)
+    return ConstantValue(array)
 
 
-def joined(parts: Sequence[Known], axis: int) -> Known:
+def joined(parts: Sequence[ConstantValue], axis: int) -> ConstantValue:
     """Concatenates constants, with their errors and codes."""
     arrays: list[Any] = [part.array for part in parts]
 
@@ -110,13 +112,15 @@ def joined(parts: Sequence[Known], axis: int) -> Known:
         whole = [np.broadcast_to(_or_zero(one), a.shape) for one, a in zip(given, arrays)]
         return np.concatenate(whole, axis)
 
-    found = Known(np.concatenate(arrays, axis), _coarsest(parts), join("error"))
+    found = ConstantValue(np.concatenate(arrays, axis), _coarsest(parts), join("error"))
     found.share, found.slack = max(part.share for part in parts), join("slack")
     found.codes, found.is_code = join("codes"), all(part.is_code for part in parts)
     return found
 
 
-def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list[Known]:
+def folded(
+    step: Step, operands: Sequence[ConstantValue], facts: Sequence[Fact]
+) -> list[ConstantValue]:
     """Evaluates a step on constants, or on slabs of them. Empty if it cannot be evaluated."""
     meaning = step.meaning
     arrays: list[Any] = [one.array for one in operands]
@@ -134,7 +138,7 @@ def folded(step: Step, operands: Sequence[Known], facts: Sequence[Fact]) -> list
         return [_looked_up(Palette(), arrays[1], operands[0], made[0])]
     if meaning.rearranges or isinstance(meaning, _PICKING):
         if all(one.storage is None for one in operands):
-            return [*map(Known, made)]
+            return [*map(ConstantValue, made)]
         if isinstance(meaning, Concat):
             return [joined(operands, meaning.axis)]
         return [
@@ -158,17 +162,21 @@ def is_codebook(step: Step) -> bool:
     return is_vector and codes.dtype == "uint8" and (codes.size or 0) > (table.size or 0) > 1
 
 
-def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Array) -> Known | None:
+def _decoded(
+    step: Step, meaning: Meaning, operands: Sequence[ConstantValue], made: Array
+) -> ConstantValue | None:
     """The result of a step that makes codes, scales them, or casts. None for any other step."""
     arrays: list[Any] = [one.array for one in operands]
     source = step.operands[0].fact.dtype if operands else None
-    first = operands[0] if operands else Known(None)
+    first = operands[0] if operands else ConstantValue(None)
     if source in NARROW and source and not first.storage:
-        first = Known(arrays[0], StoredForm(source, bit_width(source) or 8), codes=arrays[0])
+        first = ConstantValue(
+            arrays[0], StoredForm(source, bit_width(source) or 8), codes=arrays[0]
+        )
         first.is_code = True
     if isinstance(meaning, Dequantize) and len(arrays) > 1:
         if source == "int32":  # a bias
-            first = Known(arrays[0], StoredForm(source, 32), is_code=True)
+            first = ConstantValue(arrays[0], StoredForm(source, 32), is_code=True)
         scale = meaning.factors(arrays[0], arrays[1])[0]
         found = _product(first, replace(operands[1], array=scale, error=None), made)
         if len(operands) > 2 and (bound := operands[2].float_bound) is not None:
@@ -179,11 +187,11 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
         return _looked_up(meaning, arrays[0], operands[1], made)
     if isinstance(meaning, FakeQuantize):
         storage = StoredForm("integers", (meaning.levels - 1).bit_length())
-        return Known(made, storage, abs(arrays[-1] - arrays[-2]) / (2 * meaning.levels - 2))
+        return ConstantValue(made, storage, abs(arrays[-1] - arrays[-2]) / (2 * meaning.levels - 2))
     if type(meaning) is Quantize and made.dtype.kind == "f" and len(arrays) > 1:
         return as_stored(made, meaning.dtype)
     if isinstance(meaning, Cast | Dequantize) and meaning.dtype in FLOATS:
-        if first.is_code or first.share or meaning.dtype not in HALVES:
+        if first.is_code or first.share or meaning.dtype not in HALF_FLOAT_STEPS:
             return replace(first, array=made)
         half = as_stored(made, meaning.dtype)
         half.slack = _total(half.slack, first.slack)
@@ -203,10 +211,10 @@ def _decoded(step: Step, meaning: Meaning, operands: Sequence[Known], made: Arra
     return _product(large, small, made)
 
 
-def _product(large: Known, small: Known, made: Array) -> Known:
+def _product(large: ConstantValue, small: ConstantValue, made: Array) -> ConstantValue:
     """The product of a tensor and a `small` scale, such as that of codes or of a batch norm."""
     sizes: Any = abs(small.array)  # type: ignore[arg-type]
-    found = Known(made, large.storage or small.storage, share=large.share + small.share)
+    found = ConstantValue(made, large.storage or small.storage, share=large.share + small.share)
     error, slack = (None if e is None else e * sizes for e in (large.error, large.slack))
     found.error, found.slack, found.codes = (
         sizes / 2 if large.is_code else error,
@@ -224,7 +232,7 @@ def _product(large: Known, small: Known, made: Array) -> Known:
     return found
 
 
-def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Known:
+def _looked_up(meaning: Palette, codes: Array, table: ConstantValue, made: Array) -> ConstantValue:
     """The result of a palette.
 
     Each entry stands for the numbers up to half way to its neighbours.
@@ -239,7 +247,9 @@ def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Kno
     bits, fact = (entries.shape[axis] - 1).bit_length(), Fact(None, made.shape)
     is_normal = entries.shape == (16,) and np.allclose(entries, NORMAL_FLOATS, atol=1e-3)
     name = "nf4" if is_normal else "palette"
-    found = Known(made, StoredForm(name, bits), meaning.compute(fact, codes, halves), table.share)
+    found = ConstantValue(
+        made, StoredForm(name, bits), meaning.compute(fact, codes, halves), table.share
+    )
     found.codes = meaning.compute(fact, codes, ranks.astype(np.uint16))
     # The palette may have been quantised in its turn.
     slack = _total(table.error, table.slack)
@@ -248,11 +258,11 @@ def _looked_up(meaning: Palette, codes: Array, table: Known, made: Array) -> Kno
 
 
 def _with_propagated_errors(
-    operands: Sequence[Known], made: Sequence[Array], run: Callable[..., list[Array]]
-) -> list[Known]:
+    operands: Sequence[ConstantValue], made: Sequence[Array], run: Callable[..., list[Array]]
+) -> list[ConstantValue]:
     """Estimates the errors of any other step's results, by moving each operand by its own error."""
     arrays: list[Any] = [one.array for one in operands]
-    results = [*map(Known, made)]
+    results = [*map(ConstantValue, made)]
     for place, operand in enumerate(operands):
         if (bound := operand.bound) is not None:
             moved = run(*arrays[:place], arrays[place] + bound, *arrays[place + 1 :])
@@ -264,7 +274,7 @@ def _with_propagated_errors(
     return results
 
 
-def _coarsest(some: Sequence[Known]) -> StoredForm | None:
+def _coarsest(some: Sequence[ConstantValue]) -> StoredForm | None:
     return min([one.storage for one in some if one.storage], key=lambda s: s.bits, default=None)
 
 

@@ -15,11 +15,11 @@ from dataclasses import replace
 from functools import cache, partial
 from math import isclose
 
-from tracer.compare.pairing.identical import STATED, meaning_key, plain
+from tracer.compare.pairing.keys import STATED, hashable, meaning_key
 from tracer.compare.proof.constants import ComparisonCache, ConstantComparer
 from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.steps.op_kinds import COMPARISONS
-from tracer.compare.steps.unrounded import largest_probe
+from tracer.compare.steps.probe_evaluator import largest_probe
 from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
@@ -41,7 +41,7 @@ _LAYERS = Conv | ConvTranspose | MatMul | Gather
 _FEW = 4  # up to this many candidates are all tried; of more, only the nearest ones
 
 
-class Twins:
+class ValueNumbering:
     """One round of a proof. `inputs` maps each input of AFTER to that of BEFORE.
 
     With `crosses_layers`, two layers with equal weights are counterparts even if their inputs are
@@ -173,7 +173,7 @@ class Twins:
         if type(meaning) is Range and step.results[0].fact.dtype in WIDE_INTEGERS:
             return "range", shapes, *operands
         if type(meaning) is Norm:
-            return plain(replace(meaning, epsilon=0)), shapes, *operands
+            return hashable(replace(meaning, epsilon=0)), shapes, *operands
         if type(meaning) is Cast and meaning.dtype in FLOATS:
             return "float", shapes, *operands  # another check finds types that are too narrow
         if not isinstance(meaning, Pointwise) or not is_pointwise:
@@ -181,7 +181,7 @@ class Twins:
         commutes = meaning.function in _COMMUTING and len(operands) == 2
         both = frozenset(operands) if commutes else tuple(operands)
         dtype = "float" if meaning.dtype in FLOATS else meaning.dtype
-        return meaning.function, plain(meaning.params), dtype, shapes, both
+        return meaning.function, hashable(meaning.params), dtype, shapes, both
 
     def _stored_constants(self, side: int, step: Step) -> list[Ref]:
         """The constants of a step whose elements are not in its key, and must be compared."""
@@ -197,7 +197,7 @@ class Twins:
         if ref.value is not None and ref.value.quantization is not None:
             return None
         if fact.contents is not None and None not in fact.contents:
-            return None if fact.dtype in FLOATS and fact.is_concrete else plain(fact.contents)
+            return None if fact.dtype in FLOATS and fact.is_concrete else hashable(fact.contents)
         if fact.dtype not in ("bool", "int32", "int64") or not fact.is_small or ref.origin:
             return None
         array = self._constants.sides[side][ref].array

@@ -40,7 +40,7 @@ from tracer.steps.record import Ref, Step
 # tail    a constant is read up to the size, and ends at the number
 # table   a constant is indexed by position, and the model is not defined past its end
 Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table"]
-TABLES = ("tail", "table")
+TABLE_KINDS = ("tail", "table")
 
 _CLAMPS = frozenset({"min", "max", "clip", "fmin", "fmax"})
 _WITH_NUMBERS = frozenset({"add", "sub", "mul", "div", "floordiv", "mod", "rem"})

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracer import dims
-from tracer.compare.pairing.identical import meaning_key, plain
+from tracer.compare.pairing.keys import hashable, meaning_key
 from tracer.compare.proof.proving import Proof
-from tracer.compare.sizes.edges import TABLES, SizeThreshold, ThresholdFinder
-from tracer.compare.sizes.space import Sizes
+from tracer.compare.sizes.size_thresholds import TABLE_KINDS, SizeThreshold, ThresholdFinder
+from tracer.compare.sizes.space import SymbolSizes
 from tracer.dims import Dim
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -34,7 +34,7 @@ class _History(NamedTuple):
 
     form: int  # the same number for tensors that steps of the same kinds make
     # Each threshold comes with whether its step is proved.
-    edges: frozenset[tuple[SizeThreshold, bool]] = frozenset()
+    thresholds: frozenset[tuple[SizeThreshold, bool]] = frozenset()
     depends_on_sizes: bool = False  # an unproved step may behave differently at other sizes
     is_activation: bool = False
 
@@ -46,13 +46,13 @@ class UnprovedPart:
     layer: Step | None  # AFTER's; None for the part that ends at the outputs
     ends: tuple[Sequence[Ref], Sequence[Ref]]
     form: Hashable
-    edges: set[SizeThreshold]
+    thresholds: set[SizeThreshold]
     # The thresholds that only BEFORE has, and those that only AFTER has.
     lone: tuple[set[SizeThreshold], set[SizeThreshold]]
     depends_on_sizes: bool
 
 
-class Remainder:
+class UnprovedParts:
     """The unproved parts of two models."""
 
     def __init__(self, proof: Proof) -> None:
@@ -79,21 +79,27 @@ class Remainder:
         self.parts[-1].depends_on_sizes |= any(
             isinstance(s.meaning, Conv | ConvTranspose) for s in lone
         )
-        met = {edge for part in self.parts for edge in part.edges}
-        self.edges = [edge for edge in self.steps[1] | self.steps[0] if edge in met]
+        met = {threshold for part in self.parts for threshold in part.thresholds}
+        self.thresholds = [
+            threshold for threshold in self.steps[1] | self.steps[0] if threshold in met
+        ]
 
-    def chosen(self, edges: Collection[SizeThreshold] | None) -> list[UnprovedPart]:
+    def chosen(self, thresholds: Collection[SizeThreshold] | None) -> list[UnprovedPart]:
         """The parts to test for some thresholds; for None, all parts that depend on sizes.
 
         Of parts with the same structure, as in the layers of a decoder, only the first is taken.
         """
         firsts: dict[Hashable, UnprovedPart] = {}
         for part in self.parts:
-            if part.depends_on_sizes if edges is None else not part.edges.isdisjoint(edges):
+            if (
+                part.depends_on_sizes
+                if thresholds is None
+                else not part.thresholds.isdisjoint(thresholds)
+            ):
                 firsts.setdefault(part.form, part)
         return list(firsts.values())
 
-    def work(self, parts: Iterable[UnprovedPart]) -> Work:
+    def work(self, parts: Iterable[UnprovedPart]) -> TrialCost:
         """The cost of testing some parts, and the last part, which is always tested."""
         counts: Counter[Dim] = Counter()
         for side, graph in enumerate(self._numbering.graphs):
@@ -106,7 +112,7 @@ class Remainder:
                 return None if made.get(ref) in self._layers else made.get(ref)
 
             counts.update(n for step in in_order(ends, maker) for n in _element_counts(step))
-        return Work(counts)
+        return TrialCost(counts)
 
     def _add_histories(self, side: int, unproved: set[Step]) -> None:
         graph, trace = self._numbering.graphs[side], self._proof.traces[side]
@@ -115,8 +121,8 @@ class Remainder:
             self._histories[ref] = self._source(ref, ref.fact.dtype in FLOATS)
         for step in graph.steps:
             own, read = finder.of(step), [self._history(ref) for ref in step.operands]
-            for edge in own:
-                self.steps[side].setdefault(edge, step)
+            for threshold in own:
+                self.steps[side].setdefault(threshold, step)
             is_proved = step not in unproved
             if not is_proved and unproved.isdisjoint(map(graph.maker.get, step.operands)):
                 self.firsts.add(step)
@@ -129,16 +135,18 @@ class Remainder:
             if is_layer or (is_proved and is_activation):
                 self._histories.update({ref: self._source(ref, True) for ref in step.results})
                 continue
-            edges = _union([*[one.edges for one in read], frozenset((e, is_proved) for e in own)])
+            thresholds = _union(
+                [*[one.thresholds for one in read], frozenset((e, is_proved) for e in own)]
+            )
             depends = not is_proved and (bool(own) or _depends_on_sizes(step))
             depends |= any(one.depends_on_sizes for one in read)
             made = meaning_key(trace, step), *[one.form for one in read]
-            if any(edge.kind in TABLES for edge in own):
+            if any(threshold.kind in TABLE_KINDS for threshold in own):
                 made = *made, step.operands[0]  # two tables may differ in rows not tested yet
             number = self._number_of(made)  # hashed once, since it may describe every result
             for place, ref in enumerate(step.results):
-                form = self._number_of((number, place, plain(ref.fact.shape)))
-                self._histories[ref] = _History(form, edges, depends, is_activation)
+                form = self._number_of((number, place, hashable(ref.fact.shape)))
+                self._histories[ref] = _History(form, thresholds, depends, is_activation)
 
     def _history(self, ref: Ref) -> _History:
         """For a constant, only its shape and its integers count.
@@ -148,12 +156,12 @@ class Remainder:
         if ref not in self._histories:
             fact = ref.fact
             is_setting = fact.dtype not in FLOATS or fact.size == 1
-            key = plain(fact.shape), plain(fact.contents) if is_setting else None
+            key = hashable(fact.shape), hashable(fact.contents) if is_setting else None
             self._histories[ref] = _History(self._number_of(key))
         return self._histories[ref]
 
     def _source(self, ref: Ref, is_activation: bool) -> _History:
-        key = (ref.fact.dtype, plain(ref.fact.shape)) if is_activation else ref
+        key = (ref.fact.dtype, hashable(ref.fact.shape)) if is_activation else ref
         return _History(self._number_of(key), is_activation=is_activation)
 
     def _number_of(self, key: Hashable) -> int:
@@ -162,22 +170,24 @@ class Remainder:
     def _part(self, layer: Step | None, ours: Sequence[Ref], theirs: Sequence[Ref]) -> UnprovedPart:
         """A threshold in a proved step needs no test if both models have it."""
         sides = [[self._history(ref) for ref in refs] for refs in (ours, theirs)]
-        old, new = (_union([one.edges for one in side]) for side in sides)
-        edges = {edge for edge, is_proved in old | new if not is_proved}
-        edges.update(edge for edge, _ in old ^ new)
+        old, new = (_union([one.thresholds for one in side]) for side in sides)
+        thresholds = {threshold for threshold, is_proved in old | new if not is_proved}
+        thresholds.update(threshold for threshold, _ in old ^ new)
         histories = [one for side in sides for one in side]
         form = layer and tuple([one.form for one in histories])
-        depends = bool(edges) or any(one.depends_on_sizes for one in histories)
-        olds, news = ({edge for edge, _ in side} for side in (old, new))
-        return UnprovedPart(layer, (ours, theirs), form, edges, (olds - news, news - olds), depends)
+        depends = bool(thresholds) or any(one.depends_on_sizes for one in histories)
+        olds, news = ({threshold for threshold, _ in side} for side in (old, new))
+        return UnprovedPart(
+            layer, (ours, theirs), form, thresholds, (olds - news, news - olds), depends
+        )
 
 
-class Work(NamedTuple):
+class TrialCost(NamedTuple):
     """The cost of a test, as a function of the sizes."""
 
     counts: Counter[Dim]  # how many tensors there are of each number of elements
 
-    def at(self, sizes: Sizes) -> tuple[int, int]:
+    def at(self, sizes: SymbolSizes) -> tuple[int, int]:
         """The elements in all tensors, and in the largest. A size that data decides counts as 0."""
         total = largest = 0
         for formula, count in self.counts.items():

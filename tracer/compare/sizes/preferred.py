@@ -7,8 +7,8 @@ from itertools import count
 
 from tracer import dims
 from tracer.analyses.sizes import dim_period
-from tracer.compare.sizes.needs import names_in
-from tracer.compare.sizes.space import Sizes
+from tracer.compare.sizes.requirements import names_in
+from tracer.compare.sizes.space import SymbolSizes
 from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS
@@ -19,7 +19,7 @@ _MOST_STRIDE = {"batch": 1, "side": 64, "samples": 1024, "tokens": 8}  # a large
 _USUAL = ((64, 12), (128, 64), (224, 1), (320, 1024), (512, 16000), (1, 3))
 
 
-def preferred_sizes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[Sizes]:
+def preferred_sizes(trace: Trace, links: Mapping[str, Dim]) -> Iterator[SymbolSizes]:
     """Sizes for the free symbols, the best first. The later ones are for models that refuse it."""
     roles = roles_of(trace, links)
     yield _best_sizes(trace, roles, links) if roles else {}
@@ -44,7 +44,7 @@ def roles_of(trace: Trace, links: Mapping[str, Dim]) -> dict[str, str]:
     return roles
 
 
-def _best_sizes(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -> Sizes:
+def _best_sizes(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]) -> SymbolSizes:
     """The sizes that show the most mistakes.
 
     Each is an even multiple of the model's total stride, and differs from every other size in the
@@ -54,7 +54,7 @@ def _best_sizes(trace: Trace, roles: Mapping[str, str], links: Mapping[str, Dim]
     taken = {size for size in met if isinstance(size, int)}
     formulas = [dims.substitute(size, links) for size in met - taken]
     strides = _strides(formulas)
-    sizes: Sizes = {}
+    sizes: SymbolSizes = {}
     for name, role in roles.items():
         stride = min(strides.get(name, 1), _MOST_STRIDE[role])
         step = max(stride + stride % 2, 2)

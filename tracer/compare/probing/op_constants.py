@@ -10,8 +10,8 @@ from collections.abc import Container, Hashable, Sequence
 from itertools import islice
 
 from tracer.compare.steps.closeness import closeness
+from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.steps.flow import DataFlow
-from tracer.compare.steps.known import Known
 from tracer.compare.thresholds import LIKE_CONSTANTS, TOLERANCE
 from tracer.meanings.recurrent import Recurrent
 from tracer.steps.record import Ref, Step
@@ -32,8 +32,8 @@ def share_equal_weights(flows: Sequence[DataFlow], proved_ops: Container[Step]) 
                 found = closeness(sides, left, right, TOLERANCE)
                 if found and found.holds and found.coarsest:
                     array = before[left].array
-                    before.fixed[left] = Known(array, found.storages[0])
-                    after.fixed[right] = Known(array, found.storages[1])
+                    before.fixed[left] = ConstantValue(array, found.storages[0])
+                    after.fixed[right] = ConstantValue(array, found.storages[1])
                     break
 
 
