@@ -18,6 +18,8 @@ OWN = "\ue000"  # a character for private use
 
 _KIND, _OWN = KIND.encode(), b"&#xE000;"
 _LAYER = re.compile(rb'<layer (id="\d+" name="[^"]*")')
+# A comment, CDATA, a DOCTYPE or an instruction, in which a tag need not be one; or our own name.
+_ODD = (b"<!", b"<?", _KIND)
 _OTHERS = rb'(?: [\w-]+="[^"<]*")*?'
 # The text before an own value, its attribute in the short layer, and the one place where it counts.
 _OWN_VALUES = [
@@ -28,10 +30,8 @@ _OWN_VALUES = [
 
 
 def shortened(data: Bytes) -> bytes | None:
-    """None if the text has a comment or the like, in which a tag need not be one."""
+    """None if the text cannot be shortened safely."""
     pieces = _LAYER.split(data)
-    if data.find(b"<!") >= 0 or data.find(b"<?", len(pieces[0])) >= 0 or data.find(_KIND) >= 0:
-        return None
     present = [row[:2] for row in _OWN_VALUES if data.find(row[0]) >= 0]
     endings: dict[bytes, bytes | None] = {}  # by kind: what ends a short layer
     parts = [pieces[0]]
@@ -52,7 +52,8 @@ def shortened(data: Bytes) -> bytes | None:
         else:
             endings[kind] = None
             parts += b"<layer ", head, rest
-    return b"".join(parts)
+    distinct = [pieces[0].removeprefix(b"<?xml"), *endings]
+    return None if any(mark in text for text in distinct for mark in _ODD) else b"".join(parts)
 
 
 def _is_whole_layer(kind: bytes) -> bool:
