@@ -40,8 +40,8 @@ def prepared(case, as_constants):
     return model, sizes, {info.name: as_array(value) for info, value in tensors}
 
 
-def verdict(model, sizes, truth):
-    document = traced(model)
+def verdict(document, sizes, truth):
+    """Whether the outputs of a JSON document are "exact", "vague" or "wrong"."""
     if findings(document, "error"):
         return "wrong"
     exact = True
@@ -71,11 +71,26 @@ def drop_the_rank(info):
     info.type.tensor_type.ClearField("shape")
 
 
-@pytest.fixture(scope="module")
-def node_tests():
+def all_node_tests():
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         return collect_testcases()
+
+
+node_tests = pytest.fixture(all_node_tests, scope="module", name="node_tests")
+
+
+def names_by_verdict(node_tests, as_constants, loosen, infer=traced):
+    """The tests' names, by the verdict on the JSON document that `infer` makes of each model."""
+    names = defaultdict(list)
+    for case in node_tests:
+        model, sizes, truth = prepared(case, as_constants)
+        for info in model.graph.input if loosen else ():
+            if info.name in sizes:
+                loosen(info)
+        if truth:
+            names[verdict(infer(model), sizes, truth)].append(case.name)
+    return names
 
 
 @pytest.mark.parametrize(
@@ -87,14 +102,7 @@ def node_tests():
     ],
 )
 def test_node_tests_are_never_wrong(node_tests, as_constants, loosen, exact_share):
-    names = defaultdict(list)
-    for case in node_tests:
-        model, sizes, truth = prepared(case, as_constants)
-        for info in model.graph.input if loosen else ():
-            if info.name in sizes:
-                loosen(info)
-        if truth:
-            names[verdict(model, sizes, truth)].append(case.name)
+    names = names_by_verdict(node_tests, as_constants, loosen)
     print({kind: len(found) for kind, found in names.items()})
     assert not names["wrong"]
     assert len(names["exact"]) >= exact_share * (len(names["exact"]) + len(names["vague"]))
