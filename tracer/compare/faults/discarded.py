@@ -29,6 +29,8 @@ _LARGE_GAP = 0.05  # of the largest. Smaller gaps may be rounding, and are left 
 class DiscardCheck:
     def __init__(self, tester: EqualityTester) -> None:
         self._tester, self._flow = tester, tester.before.flow
+        self._are_masks_open = False
+        self._influences: dict[bool, Influence] = {}  # each keeps values for one state of the masks
 
     def hides(self, question: Question, answer: EqualityResult, readers: Sequence[Step]) -> bool:
         """Whether the tensors differ only in discarded elements. `readers` are the ops that ask."""
@@ -44,11 +46,11 @@ class DiscardCheck:
         """Whether some output channels of a layer are discarded."""
         marks = np.zeros((*layer.places, layer.rows), bool)
         marks[..., channels] = True
-        reaches = partial(self._influence.reaches_an_end, layer.result, layer.native(marks))
-        if reaches():
+        marks = layer.native(marks)
+        if self._influence.reaches_an_end(layer.result, marks):
             return False
         with self._masks_open():
-            return not reaches()
+            return not self._influence.reaches_an_end(layer.result, marks)
 
     def _hides(self, question: Question, answer: EqualityResult, reader: Step | None) -> bool:
         """Sets the elements that differ aside and compares the rest, until that agrees."""
@@ -107,13 +109,18 @@ class DiscardCheck:
                 side.values.clear()
 
         feed({ref: partial(_filled, usual[ref](), top) for ref, top in self._masks.items()})
+        self._are_masks_open = True
         with self._masks_fixed():
             yield
+        self._are_masks_open = False
         feed(usual)
 
-    @cached_property
+    @property
     def _influence(self) -> Influence:
-        return Influence(self._tester.before, self._tester.probes, self._masks)
+        state, tester = self._are_masks_open, self._tester
+        if state not in self._influences:
+            self._influences[state] = Influence(tester.before, tester.probes, self._masks)
+        return self._influences[state]
 
     @cached_property
     def _masks(self) -> dict[Ref, int]:

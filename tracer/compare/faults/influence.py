@@ -43,10 +43,11 @@ class Influence:
 
     def reaches_an_end(self, start: Ref, marks: Array) -> bool:
         """Whether an output, a variable or an effect depends on the marked elements."""
-        if start in self._ends:
+        if start in self._ends or (start in self._used.some and marks.all()):
             return True
         flow, marked = self._flow, {start: marks}
-        values, work = self._mild_values(), 0
+        values, work = self._mild_values, 0
+        values.trim()
         pending = sorted({flow.graph.place[op] for op in flow.users(start)})
         seen = {*pending}
         while pending:
@@ -108,6 +109,7 @@ class Influence:
                 found = found & (factor != 0)
         return np.asarray(found)
 
+    @cached_property
     def _mild_values(self) -> ProbedModel:
         """The model's tensors on small numbers, on which no softmax is so sharp that it masks."""
         side, mild = self._side, ProbedModel(self._flow, self._side.opaque)
