@@ -11,7 +11,7 @@ from tracer.running.editing.text import annotate_json, annotate_lines
 from tracer.saving import check_target, files_of, save
 
 _DESCRIPTION = """\
-Write the traced shapes into a copy of an ONNX model, in the place of stale ones.
+Write the traced shapes into a copy of an ONNX model. They replace the stored ones.
 This hands the file to onnx, which a plain trace never does."""
 _EPILOG = "exit status: 0 written, 1 written, but the model has a shape error, 2 not written"
 

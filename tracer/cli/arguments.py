@@ -80,17 +80,21 @@ class CommandParser(argparse.ArgumentParser):
             ("--input", "[NAME=]DIMS", "an input's shape, in numbers or symbols: x=1,3,H,W"),
             ("--dim", "NAME=SIZE,...", "sizes by symbol, in every input: batch=1,past=0"),
             ("--const", "NAME=JSON", "a constant's value: 'pads=[[0,0],[1,0]]'"),
-            ("--shape", "TENSOR=DIMS", "a result's shape, to go on past an op that has no rule"),
+            ("--shape", "TENSOR=DIMS", "a result's shape, to continue after an unknown op"),
             ("--rule", "OP=SIGNATURE", "a custom op's shapes: 'Double=N,C,H,W -> N,C,2*H,2*W'"),
         ):
             group.add_argument(flag, action="append", default=[], metavar=syntax, help=text)
         for flag, text in (
-            ("--ignore-declared", "infer everything, and ignore the shapes that the file stores"),
+            ("--ignore-declared", "ignore the shapes that the file stores for results"),
             ("--no-assume", "leave constants in missing weight files unknown"),
         ):
             group.add_argument(flag, action="store_true", help=text)
-        group.add_argument("--signature", metavar="NAME", help="a signature, or an MLIR function")
-        group.add_argument("--module", metavar="N", type=int, help="which MLIR module of a log")
+        group.add_argument(
+            "--signature", metavar="NAME", help="which signature, function or method to trace"
+        )
+        group.add_argument(
+            "--module", metavar="N", type=int, help="which MLIR module of a log to trace"
+        )
 
 
 def choices_from(

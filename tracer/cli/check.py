@@ -99,7 +99,9 @@ def main(words: Sequence[str]) -> int:
 
 
 def _parser() -> CommandParser:
-    parser = CommandParser("check", "Trace and lint models, and print only the findings.", _EPILOG)
+    parser = CommandParser(
+        "check", "Check models, and print only the errors and warnings.", _EPILOG
+    )
     parser.add_argument("models", metavar="MODEL", nargs="+", help="files, or folders to search")
     parser.add_argument(
         "--target",
@@ -110,10 +112,18 @@ def _parser() -> CommandParser:
     )
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument(
-        "--ignore", action="append", default=[], metavar="CODE,...", help="findings to leave out"
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="CODE,...",
+        help="codes of errors and warnings to leave out",
     )
-    parser.add_argument("--weights", action="store_true", help="read the weights, for NaN and Inf")
-    parser.add_argument("--jobs", type=int, metavar="N", help="processes; by default one per core")
+    parser.add_argument(
+        "--weights", action="store_true", help="read the weights, and look for NaN and Inf"
+    )
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="how many processes; by default one per core"
+    )
     parser.add_tracing()
     return parser
 

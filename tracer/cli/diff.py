@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 STATUSES = {"same": 0, "different": 1, "undecided": 3}
 _EXAMPLES = """
---input and --dim size BEFORE; the matching inputs of AFTER follow, in their own layout.
+--input and --dim set the input sizes of BEFORE. AFTER gets the same sizes, in its own layout.
 
 examples:
   trace diff model.onnx model.tflite
@@ -30,7 +30,7 @@ examples:
   trace diff model.safetensors model.onnx
   trace diff old.onnx new.onnx --map ids=input_0 --map mask=input_1
 
-exit status: 0 same, 1 different, 2 a file or the call is unusable, 3 undecided"""
+exit status: 0 same, 1 different, 2 bad file or bad arguments, 3 undecided"""
 
 
 def main(words: Sequence[str]) -> int:
@@ -97,6 +97,8 @@ def _parser() -> CommandParser:
     add_running(parser, is_optional=True)
     group = parser.add_argument_group("what to show")
     group.add_argument("--side-by-side", action="store_true", help="both logs, aligned op by op")
-    group.add_argument("--rewrites", action="store_true", help="list each rewrite that was seen")
+    group.add_argument(
+        "--rewrites", action="store_true", help="list where ops were fused, folded or moved"
+    )
     group.add_argument("-i", "--interactive", action="store_true", help="open the browser")
     return parser

@@ -32,7 +32,7 @@ def main(words: Sequence[str]) -> int:
     forms = "a .dot, .svg, .png, .pdf or .html file"
     group.add_argument("-o", "--output", metavar="FILE", required=True, help=forms)
     group.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    group.add_argument("--unfold", action="store_true", help="every op, and not the blocks")
+    group.add_argument("--unfold", action="store_true", help="draw every op instead of blocks")
     group.add_argument("--around", metavar="OP", help="only the ops near this op or tensor")
     group.add_argument("--depth", metavar="N", type=int, help="how near, in edges (default 3)")
     arguments = parser.parse_intermixed_args(words)

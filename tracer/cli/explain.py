@@ -18,7 +18,7 @@ from tracer.render.explain.report import explain_json, explain_lines
 
 def main(words: Sequence[str]) -> int:
     parser = CommandParser(
-        "explain", "Tell what failed in an error log, at which op, and what to do."
+        "explain", "Say what failed in an error log, at which op, and what to do."
     )
     parser.add_model()
     parser.add_argument("log", metavar="LOG", help="the tool's output, or - for standard input")

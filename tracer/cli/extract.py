@@ -13,7 +13,7 @@ from tracer.saving import check_target, files_of, save
 from tracer.wire.paging import windows
 
 _DESCRIPTION = """\
-Cut out a small model that stands alone: ONNX from ONNX, a GraphDef from TensorFlow or TFJS, and
+Cut out a part as a model of its own: ONNX from ONNX, a GraphDef from TensorFlow or TFJS, and
 text from StableHLO. This hands the file to onnx or TensorFlow, which a plain trace never does."""
 
 
@@ -43,7 +43,9 @@ def _arguments(words: Sequence[str]) -> argparse.Namespace:
     parser.add_model()
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the new model")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    parser.add_argument("--random-weights", action="store_true", help="leave the real weights out")
+    parser.add_argument(
+        "--random-weights", action="store_true", help="replace the weights with random numbers"
+    )
     group = parser.add_argument_group("what to cut out")
     group.add_argument("--around", metavar="OP", help="an op, with its neighbours")
     group.add_argument("--depth", type=int, metavar="N", help="how many ops each way; by default 1")
@@ -52,7 +54,9 @@ def _arguments(words: Sequence[str]) -> argparse.Namespace:
         ("--to", "lasts", "the last op to keep; may be repeated"),
     ):
         group.add_argument(flag, dest=name, action="append", default=[], metavar="OP", help=text)
-    group.add_argument("--error", action="store_true", help="the least that shows the first error")
+    group.add_argument(
+        "--error", action="store_true", help="the smallest part that shows the first error"
+    )
     arguments = parser.parse_args(words)
     ways = (
         arguments.around is not None,

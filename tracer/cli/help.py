@@ -12,19 +12,19 @@ from tracer.cli.main import COMMANDS
 _GUIDE = {
     "what is this model?": {
         "summary MODEL": "how to feed it, its outline and its cost",
-        "browse MODEL": "walk through it in the terminal",
-        "MODEL --fold": "each op with its shapes; repeats once",
+        "browse MODEL": "explore it in the terminal",
+        "MODEL --fold": "each op's shapes; repeated blocks only once",
     },
     "why does it fail?": {
         "MODEL --input 1,3,224,224": "its shapes at one size; errors with a fix",
         "why MODEL TENSOR": "where a tensor's dims come from",
-        "explain MODEL LOG": "a converter's error, set beside the model",
-        "check MODEL...": "findings only: a gate for CI",
+        "explain MODEL LOG": "what a converter's error log means",
+        "check MODEL...": "only errors and warnings, for CI",
         "check MODEL --target NAME": "will it run there, and which ops will not",
     },
     "did the conversion keep it?": {
         "diff BEFORE AFTER": "the same, or where the two differ",
-        "diff A B --run --data DIR": "its accuracy, and the layers that cost it",
+        "diff A B --run --data DIR": "its accuracy, and which layers lose it",
     },
 }
 _FORMATS = """\
@@ -43,6 +43,6 @@ def main(words: Sequence[str]) -> int:
         lines += [f"  trace {call:25}  {text}" for call, text in calls.items()]
     shown = {"help", *[call.split()[0] for calls in _GUIDE.values() for call in calls]}
     others = ", ".join([name for name in COMMANDS if name not in shown])
-    more = "`trace help COMMAND` lists a command's flags, and `trace --help` the log's."
+    more = "For flags, see `trace help COMMAND`. For those of `trace MODEL`, see `trace -h`."
     terminal.write([*lines, "", _FORMATS, f"Also: {others}.", more])
     return 0

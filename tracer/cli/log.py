@@ -22,7 +22,7 @@ examples:
   trace saved_model --op 'Conv*'          the convolutions only
   trace why model.onnx logits 1           where a dim comes from
 
-exit status: 0 no shape error, 1 the model has a shape error, 2 the file or the call is unusable"""
+exit status: 0 no shape error, 1 the model has a shape error, 2 bad file or bad arguments"""
 
 
 def main(words: Sequence[str]) -> int:
@@ -117,17 +117,21 @@ def _parser() -> CommandParser:
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_model()
     group = parser.add_argument_group("what to show")
-    group.add_argument("--all", action="store_true", help="constants, whole names and attributes")
+    group.add_argument(
+        "--all", action="store_true", help="also constants, full names and long attributes"
+    )
     for flag, syntax, text in (
         ("--op", "TYPE,...", "only ops of these types; takes * and ?"),
         ("--name", "TEXT", "only ops with this in their name; takes * and ?"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=syntax, help=text)
-    group.add_argument("--fold", action="store_true", help="repeats once, and no shape arithmetic")
+    group.add_argument(
+        "--fold", action="store_true", help="repeated blocks only once, and no shape arithmetic"
+    )
     group.add_argument("--layout", action="store_true", help="which axis is batch, channel, space")
     group.add_argument("--cost", action="store_true", help="each op's MACs and output bytes")
     group.add_argument(
-        "--simplify", action="store_true", help="without the ops that the diff folds"
+        "--simplify", action="store_true", help="without the ops that the diff folds away"
     )
     styles = ("default", "coremltools")
     group.add_argument("--style", choices=styles, help="coremltools: the format of its 3.x log")

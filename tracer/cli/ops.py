@@ -13,7 +13,7 @@ from tracer.render.document import SCHEMA
 
 
 def main(words: Sequence[str]) -> int:
-    parser = CommandParser("ops", "List the ops that have a shape rule, by dialect.")
+    parser = CommandParser("ops", "List the ops whose output shapes trace knows.")
     formats = ", ".join(BY_FORMAT)
     parser.add_argument(
         "format", metavar="FORMAT", nargs="?", type=str.lower, choices=BY_FORMAT, help=formats

@@ -27,25 +27,21 @@ def add_running(parser: CommandParser, *, is_optional: bool = False) -> None:
     group = parser.add_argument_group("running", CAUTION)
     if is_optional:
         group.add_argument("--run", action="store_true", help="run both, and compare their tensors")
-        text = "the error allowed, as a share of the signal; by default it follows the precision"
+        text = "the allowed relative error, such as 0.01; the default depends on the dtypes"
         group.add_argument("--tolerance", type=float, metavar="SHARE", help=text)
-    text = (
-        "inputs in place of made-up ones: an .npz or .npy file, or a folder of those or of images"
-    )
+    text = "your own inputs: an .npz or .npy file, or a folder of those or of images"
     group.add_argument("--data", metavar="PATH", help=text)
-    group.add_argument("--seed", type=int, metavar="N", help="of the made-up inputs; by default 0")
-    text = "stop a runtime that takes longer over one run; by default 300"
+    group.add_argument("--seed", type=int, metavar="N", help="for random inputs; by default 0")
+    text = "the time limit for one run of a model; by default 300"
     group.add_argument("--timeout", type=float, metavar="SECONDS", help=text)
     group.add_argument("--verbose", action="store_true", help="show what the runtime prints")
     group = parser.add_argument_group("images", "A model gets (pixel * scale - mean) / std.")
-    group.add_argument(
-        "--size", metavar="H,W", help="to resize and crop to, if the model's is free"
-    )
+    group.add_argument("--size", metavar="H,W", help="the image size, if the model leaves it free")
     text = "by default 1/255, or 1 if the mean or std is above 1"
     group.add_argument("--scale", metavar="FACTOR", help=text)
     group.add_argument("--mean", metavar="R,G,B", help="one number, or one for each channel")
     group.add_argument("--std", metavar="R,G,B", help="one number, or one for each channel")
-    group.add_argument("--bgr", action="store_true", help="blue first; the mean and std follow")
+    group.add_argument("--bgr", action="store_true", help="blue first, also in --mean and --std")
 
 
 def settings_from(arguments: argparse.Namespace) -> RunSettings:

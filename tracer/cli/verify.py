@@ -16,7 +16,7 @@ from tracer.running.verify_text import verify_json, verify_lines
 _STATUSES = {"verified": 0, "mismatch": 1, "broken": 1, "unverified": 3}
 _EPILOG = """\
 exit status: 0 verified, 1 a mismatch, or a shape error that the runtime confirms,
-2 the file, the call or the runtime is unusable, 3 the runtime gave no result"""
+2 bad file, bad arguments or no runtime, 3 the runtime gave no result"""
 
 
 def main(words: Sequence[str]) -> int:

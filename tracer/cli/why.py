@@ -16,7 +16,9 @@ def main(words: Sequence[str]) -> int:
         "why", "Follow a dim back to the input, weight or constant that it comes from."
     )
     parser.add_model()
-    parser.add_argument("tensor", metavar="TENSOR", help="an id, an op's name, or part of one")
+    parser.add_argument(
+        "tensor", metavar="TENSOR", help="a tensor's id or name, an op's name, or part of a name"
+    )
     parser.add_argument("axis", metavar="AXIS", type=int, nargs="?", help="by default, every axis")
     arguments = parser.parse_intermixed_args(words)
     report = report_from(arguments)
