@@ -13,6 +13,7 @@ from tracer.dialects.registry import rule_for
 from tracer.engine.settling import is_settled
 from tracer.engine.stand_ins import (
     SOME_ABSENT_WEIGHT,
+    SOME_DATA,
     HiddenContents,
     HiddenScales,
     NotShared,
@@ -40,15 +41,23 @@ class Pattern:
         if scaled == [None] and len(results) == 1:  # the usual case, which needs no places
             step = op.steps[0]
             if [*step.operands] == op.operands and step.results == results:
-                self._only_step = step
+                self._only_step, self._data_place = step, _data_place(step)
                 return
         made = [ref for step in op.steps for ref in step.results]
         used = [*[ref for step in op.steps for ref in step.operands], *filter(None, results)]
         known = {*op.operands, *made}
         self._literals = [ref for ref in dict.fromkeys(used) if ref not in known]
+        if any(ref.origin is SOME_DATA for ref in self._literals):
+            raise NotShared
         places = {ref: place for place, ref in enumerate([*op.operands, *self._literals, *made])}
-        self._steps: list[tuple[Any, list[int], Sequence[Ref], int | None]] = [
-            (step.meaning, [places[ref] for ref in step.operands], step.results, scales)
+        self._steps: list[tuple[Any, list[int], Sequence[Ref], int | None, int]] = [
+            (
+                step.meaning,
+                [places[ref] for ref in step.operands],
+                step.results,
+                scales,
+                _data_place(step),
+            )
             for step, scales in zip(op.steps, scaled)
         ]
         self._outputs = [places[ref] if ref else None for ref in results]
@@ -58,7 +67,9 @@ class Pattern:
         visit.unread, inputs, values = self.unread, visit.inputs, visit.node.outputs
         if (model := self._only_step) is not None and (value := values[0]) is not None:
             step, like = Step(model.meaning, inputs, visit), model.results[0]  # type: ignore[arg-type]
-            refs[value] = ref = Ref(like.fact, step, like.origin, None, value, visit, like.likeness)
+            if (origin := like.origin) is SOME_DATA:
+                origin = step.operands[self._data_place].origin
+            refs[value] = ref = Ref(like.fact, step, origin, None, value, visit, like.likeness)
             visit.outputs = step.results = (ref,)
             visit.steps = (step,)
             return
@@ -67,7 +78,7 @@ class Pattern:
             constant = like.constant and _own_constant(like.constant, visit.node)
             tensors.append(Ref(like.fact, None, like.origin, constant, None, None, like.likeness))
         visit.steps = steps = []
-        for meaning, places, likes, scales in self._steps:
+        for meaning, places, likes, scales, data_place in self._steps:
             if scales is not None:
                 coded: Any = (*visit.node.inputs, *values)[scales]
                 meaning = type(meaning)(meaning.dtype, None, (), coded.quantization)
@@ -77,13 +88,24 @@ class Pattern:
             results: list[Ref] = []
             steps.append(step := Step(meaning, operands, visit, results))
             for like in likes:
-                results.append(Ref(like.fact, step, like.origin, None, None, None, like.likeness))
+                origin = operands[data_place].origin if like.origin is SOME_DATA else like.origin
+                results.append(Ref(like.fact, step, origin, None, None, None, like.likeness))
             tensors += results
         visit.outputs = outputs = []
         for value, at in zip(values, self._outputs):
             outputs.append(output := None if at is None else tensors[at])
             if value is not None and output is not None:
                 refs[value], output.value, output.visit = output, value, visit
+
+
+def _data_place(step: Step) -> int:
+    """Where a step's first operand from data is. The results take their origin from that one."""
+    for place, ref in enumerate(step.operands):
+        if ref.origin is SOME_DATA:
+            return place
+    if any(ref.origin is SOME_DATA for ref in step.results):
+        raise NotShared
+    return 0
 
 
 def _take_scales(step: Step) -> int | None:

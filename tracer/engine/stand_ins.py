@@ -21,6 +21,7 @@ from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
 
 SOME_ABSENT_WEIGHT = Cause(CauseKind.ABSENT)
+SOME_DATA = Cause(CauseKind.DATA)  # any input: a model may take each of its weights as one
 _Answer = TypeVar("_Answer")
 
 
@@ -76,8 +77,10 @@ def stand_in_tensor(ref: Ref, hides_contents: bool) -> Ref:
 
 
 def shared_origin(ref: Ref) -> Cause | None:
-    """Why a tensor's values are unknown, without saying which weight is absent."""
-    return ref.origin if ref.origin is None or ref.constant is None else SOME_ABSENT_WEIGHT
+    """Why a tensor's values are unknown, without saying which input or absent weight it is."""
+    if (origin := ref.origin) is not None and ref.constant is not None:
+        return SOME_ABSENT_WEIGHT
+    return SOME_DATA if origin is not None and origin.kind is CauseKind.DATA else origin
 
 
 class _StandInValue(_StandIn):

@@ -20,12 +20,11 @@ from tracer.engine.record import Options, Trace
 from tracer.engine.sharing import StepSharing
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
-from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Node, Value
 from tracer.ir.types import Declared
 from tracer.meanings.elementwise import Copy
-from tracer.steps.applying import apply, constant_ref
+from tracer.steps.applying import apply, constant_ref, is_unread_weight
 from tracer.steps.finding import (
     Finding,
     MissingFunction,
@@ -59,7 +58,7 @@ class Walker:
         self._types, self._retyping = TypeChecks(model, options), options.retyping
         self.checks = NodeChecks(model)
         self._sharing = StepSharing(self.checks, self.scope, self._types)
-        self._constants: dict[Constant, Ref] = {}  # readers share a constant that repeats
+        self._constants: dict[object, Ref] = {}  # the first of each kind, whose fact is shared
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
         self._rewrites = options.rewrites
@@ -148,7 +147,11 @@ class Walker:
             return ref
         if constant := self.given.constants.get(value, value.constant):
             constant = self.options.supposed.get(constant, constant)
-            if twin := self._constants.get(constant):
+            is_unread = is_unread_weight(constant, value)
+            kind = (
+                (constant.dtype, constant.shape, constant.coding is None) if is_unread else constant
+            )
+            if twin := self._constants.get(kind):
                 ref = Ref(twin.fact, None, None, constant, None, None, twin.likeness)
             else:
                 ref = constant_ref(constant, value)
@@ -156,7 +159,7 @@ class Walker:
                 if ref.origin:
                     settling.add_symbols(self.scope, ref)
                 else:
-                    self._constants[constant] = ref
+                    self._constants[kind] = ref
             if value in self.given.changed:
                 self.changed.add(ref)
             ref.value = value

@@ -165,7 +165,7 @@ class _Log:
         room = None if self._view.everything else self._room_for_names(rows, start)
         wide = min(longest_name, _WIDEST_NAME, _WIDEST_NAME if room is None else room)
         longest = wide if room else longest_name if self._view.everything else _LONGEST_NAME
-        source_width = _source_width(rows, None if room is None else room - wide)
+        sources = _source_texts(rows, None if room is None else room - wide, ink)
         weight_types = {one.dtype for one in self._trace.constants() if len(one.shape) > 1}
         # By the fact of an op's only result: its text, and whether a weight may be of another type.
         results: dict[int, tuple[str, bool]] = {}
@@ -186,9 +186,8 @@ class _Log:
                 shown, may_have_odd_weight = self._results(visit, ink), True
             if may_have_odd_weight and (dtype := _odd_weight_type(visit)):
                 shown += f"  {faint}weight {safe(dtype)}{plain}"
-            if source_width:
-                source = elided(safe(visit.node.origin.source), source_width)
-                shown = f" {faint}{source.ljust(source_width)}{plain} {shown}"
+            if sources:
+                shown = sources[visit.node.origin.source] + shown
             line = f"{faint}{counter}{types[len(counter), op]}{name.ljust(wide)} {shown}"
             if marks and (mark := marks.get(visit)):
                 line += f"  {ink(mark, '<- ' + mark)}"
@@ -257,12 +256,16 @@ def _with_name(text: str, formula: str, name: str) -> str:
     return done
 
 
-def _source_width(rows: list[_Row], room: int | None) -> int:
-    """Of the column of source lines; 0 if the file has none, or the terminal has no room."""
+def _source_texts(rows: list[_Row], room: int | None, ink: Ink) -> dict[str, str]:
+    """The column's text for each source line; none if the file has none, or there is no room."""
     if not any(visit and visit.node.origin.source for *_, visit in rows[:: len(rows) // 50 + 1]):
-        return 0
-    width = min(max([len(visit.node.origin.source) for *_, visit in rows if visit]), _WIDEST_SOURCE)
-    return width if room is None or width + 2 <= room else 0
+        return {}
+    sources = {visit.node.origin.source for _, _, _, visit in rows if visit is not None}
+    width = min(max(map(len, sources)), _WIDEST_SOURCE)
+    if room is not None and width + 2 > room:
+        return {}
+    faint, plain = ink.codes("faint")
+    return {one: f" {faint}{elided(safe(one), width).ljust(width)}{plain} " for one in sources}
 
 
 def _in_runs(texts: list[str]) -> list[str]:

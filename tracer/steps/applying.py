@@ -11,6 +11,7 @@ from tracer.facts.fact import MOST_CONTENTS, Fact
 from tracer.facts.scope import Broken, Unknowable
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
+from tracer.ir.graph import Value
 from tracer.meanings.creation import Range, ShapeOf
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.indexing import Gather
@@ -22,7 +23,8 @@ from tracer.steps.scope import TraceScope
 
 FROM_SIZES = Cause(CauseKind.UNTRACKED)
 # Scales and bounds are a few floats; to read more would be to read weights.
-_MOST_READ = dict.fromkeys(FLOATS, 16) | dict.fromkeys((*INTEGERS, "bool"), MOST_CONTENTS)
+_MOST_FLOATS = 16
+_READABLE = FLOATS | INTEGERS | {"bool"}
 
 
 def apply(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> Step:
@@ -102,13 +104,20 @@ def literal(fact: Fact) -> Ref:
     return Ref(fact, None, next(filter(None, causes), FROM_SIZES))
 
 
-def constant_ref(constant: Constant, site: object = None) -> Ref:
+def is_unread_weight(constant: Constant, value: Value | None) -> bool:
+    """Whether it has too many floats, or codes of floats, to decide a shape."""
+    is_real = constant.dtype in FLOATS or (value is not None and value.quantization is not None)
+    return is_real and prod(constant.shape) > _MOST_FLOATS and type(constant.payload) is not Absent
+
+
+def constant_ref(constant: Constant, value: Value | None = None) -> Ref:
     """A constant, with its contents read if it is small enough to decide a shape."""
     dtype, payload = constant.dtype, constant.payload
     fact = Fact(dtype, constant.shape)
     if isinstance(payload, Absent):
-        return Ref(fact, None, Cause(CauseKind.ABSENT, payload.where, site), constant)
-    if prod(constant.shape) <= _MOST_READ.get(dtype, -1):
+        return Ref(fact, None, Cause(CauseKind.ABSENT, payload.where, value), constant)
+    is_small = prod(constant.shape) <= MOST_CONTENTS
+    if is_small and dtype in _READABLE and not is_unread_weight(constant, value):
         elements = constant.elements()
         try:  # noqa: SIM105 (`suppress` would cost as much as the rest)
             fact.contents = elements and tuple(map(float if dtype in FLOATS else int, elements))
