@@ -17,13 +17,14 @@ def examples():
     for page in PAGES:
         for block in re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.S):
             for command, output in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
-                if command.startswith("trace ") and "samples/" in command:
+                if command.startswith("trace ") and re.search("(samples|tests)/", command):
                     yield pytest.param(command, output, id=f"{page.name}: {command}")
 
 
 @pytest.mark.parametrize(("command", "output"), list(examples()))
 def test_an_example(trace, command, output, tmp_path, monkeypatch):
-    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    for folder in ("samples", "tests"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     result = trace(*shlex.split(command, comments=True)[1:])
     assert result.status != 2, result.err
@@ -32,10 +33,17 @@ def test_an_example(trace, command, output, tmp_path, monkeypatch):
     assert doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS), result.out
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_every_finding_code_is_explained():

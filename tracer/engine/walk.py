@@ -147,10 +147,9 @@ class Walker:
             return ref
         if constant := self.given.constants.get(value, value.constant):
             constant = self.options.supposed.get(constant, constant)
-            is_unread = is_unread_weight(constant, value)
-            kind = (
-                (constant.dtype, constant.shape, constant.coding is None) if is_unread else constant
-            )
+            kind: object = constant
+            if is_unread_weight(constant, value):
+                kind = constant.dtype, constant.shape, constant.coding is None
             if twin := self._constants.get(kind):
                 ref = Ref(twin.fact, None, None, constant, None, None, twin.likeness)
             else:

@@ -27,6 +27,7 @@ from tracer.steps.record import Ref, Visit
 _BUDGET = 200_000  # ops, over all the trials of one search: a few seconds
 _FEWEST_TRACES = 20
 _WITNESS_BUDGET = 250  # ops past their stretches, to name one that a usual value makes fit
+_MOST_WITNESSED = 32  # assumptions, the first ones, for which such an op is looked for
 _LOOKAHEADS = (0, 32, 512)  # and at last the whole model
 _REVISED = 4  # earlier choices that are tried again when an op has no value that fits
 
@@ -176,6 +177,8 @@ class _GuessSearch:
         # From the last to the first, the walk ahead of each op can stay as it is.
         for place, choice in reversed(list(enumerate(self.choices))):
             need, is_exhaustive = choice.need, choice.guess.is_exhaustive
+            if place >= _MOST_WITNESSED and not is_exhaustive:
+                continue
             last = end if is_exhaustive or end - need.last <= spare else need.last
             for other in choice.others if is_exhaustive else choice.others[:1]:
                 swapped = list(self.choices)
