@@ -32,6 +32,11 @@ def number(op: Lowering, name: str, default: float | None = None) -> float:
     return float(items[0]) if items else op.invalid(f"its attribute {name} is empty")
 
 
+def positive(op: Lowering, name: str, default: float | None = None) -> float:
+    value = number(op, name, default)
+    return value if value > 0 else op.invalid(f"its {name} is {value:g}, and must be positive")
+
+
 def integer(op: Lowering, name: str, default: int | None = None) -> int:
     items = integers(op, name, None if default is None else [default])
     return items[0] if items else op.invalid(f"its attribute {name} is empty")
@@ -50,6 +55,13 @@ def flag(op: Lowering, name: str, default: bool = False) -> bool:
 def word(op: Lowering, name: str, default: str | None = None) -> str:
     """An enum's value. The runtime reads these in any case."""
     return str(_attribute(op, name, default)).lower()
+
+
+def one_of(op: Lowering, name: str, *words: str) -> str:
+    """A word that the runtime takes in lower case only. The first of `words` is the default."""
+    if (given := str(op.attr(name, words[0]))) not in words:
+        op.invalid(f"its {name} is {given}, and must be {' or '.join(words)}")
+    return given
 
 
 def element_type(op: Lowering, name: str, default: str | None = "int64") -> str | None:

@@ -17,6 +17,8 @@ from tracer.dialects.openvino.attributes import (
     integers,
     number,
     numbers,
+    one_of,
+    positive,
     word,
 )
 from tracer.dialects.openvino.table import dialect
@@ -92,9 +94,17 @@ def rotated_roi_align(op: Lowering) -> list[Ref]:
 @dialect.op("ROIPooling")
 def roi_pool(op: Lowering) -> list[Ref]:
     sizes = {"h": count(op, "pooled_h"), "w": count(op, "pooled_w")}
-    is_bilinear = word(op, "method", "max") == "bilinear"
+    is_bilinear = _pooling_method(op, "method", "max", "bilinear") == "bilinear"
     values = partial(_resized_regions, [*sizes.values()]) if is_bilinear else None
     return op.shaped("roi_pool", "_, C, _, _; R, 5 -> R, C, h, w", sizes=sizes, values=values)
+
+
+def _pooling_method(op: Lowering, name: str, *methods: str) -> str:
+    """Also checks the scale, as the runtime does. A legacy layer is held to neither rule."""
+    if op.node.rule:
+        return word(op, name, methods[0])
+    positive(op, "spatial_scale", 1.0)
+    return one_of(op, name, *methods)
 
 
 def _resized_regions(size: list[int], data: Array, regions: Array) -> Array:
@@ -111,7 +121,10 @@ def _resized_regions(size: list[int], data: Array, regions: Array) -> Array:
 @dialect.op("PSROIPooling", "DeformablePSROIPooling")
 def position_sensitive_pool(op: Lowering) -> list[Ref]:
     channels, side = count(op, "output_dim"), count(op, "group_size", 1)
-    is_plain = op.node.op == "PSROIPooling" and word(op, "mode", "average") == "average"
+    is_plain = (
+        op.node.op == "PSROIPooling"
+        and _pooling_method(op, "mode", "average", "bilinear") == "average"
+    )
     sizes = {"C": channels, "h": integer(op, "pooled_height", side)}
     sizes["w"] = integer(op, "pooled_width", side)
     region = "5" if op.node.op == "PSROIPooling" else "_"
@@ -136,6 +149,9 @@ def priors_per_cell(op: Lowering) -> int:
 
 @dialect.op("PriorBox", "PriorBoxClustered")
 def prior_box(op: Lowering) -> list[Ref]:
+    widths, heights = numbers(op, "width"), numbers(op, "height")
+    if len(widths) != len(heights):
+        op.invalid(f"it has {len(widths)} widths and {len(heights)} heights")
     sizes = {"P": priors_per_cell(op)}
     return op.shaped("prior_box", "[H, W] -> 2, 4*P*H*W", dtypes=["float32"], sizes=sizes)
 
@@ -182,11 +198,12 @@ def proposal(op: Lowering) -> list[Ref]:
 @dialect.op("GenerateProposals")
 def generate_proposals(op: Lowering) -> list[Ref]:
     _check_image_info(op, op.input(0))
+    count(op, "pre_nms_count", 1)
     return op.shaped(
         "generate_proposals",
         "N, _; H, W, A, 4; N, 4*A, H, W; N, A, H, W -> kept <= N*K, 4; kept; N",
         dtypes=[0, 0, element_type(op, "roi_num_type")],
-        sizes={"K": integer(op, "post_nms_count")},
+        sizes={"K": count(op, "post_nms_count")},
     )
 
 

@@ -103,6 +103,8 @@ def identity(op: Lowering) -> Ref:
 @dialect.op("Clamp")
 def clamp(op: Lowering) -> Ref:
     data, limits = op.input(0), (number(op, "min"), number(op, "max"))
+    if limits[0] > limits[1]:
+        op.invalid(f"its min {limits[0]:g} is greater than its max {limits[1]:g}")
     if data.fact.dtype in INTEGERS:
         low, high = (min(max(limit, -(2.0**63)), 2.0**63) for limit in limits)
         return op.emit(Pointwise("clip", (-int(-low // 1), int(high // 1))), data)

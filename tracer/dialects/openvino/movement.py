@@ -156,7 +156,13 @@ def slice_(op: Lowering) -> Ref:
 
 @dialect.op("StridedSlice")
 def strided(op: Lowering) -> Ref:
-    return masked_slice(op, {name: integers(op, name) for name in MASKS})
+    masks = {name: integers(op, name) for name in MASKS}
+    for name, mask in masks.items():
+        if not {*mask} <= {0, 1}:
+            op.invalid(f"its {name} {mask} holds something other than 0 and 1")
+        if mask and len(mask) != len(masks["begin_mask"]):
+            op.invalid(f"its {name} and its begin_mask differ in length")
+    return masked_slice(op, masks)
 
 
 def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:

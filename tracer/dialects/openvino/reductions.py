@@ -56,7 +56,9 @@ def batch_norm(op: Lowering) -> Ref:
     operands = op.inputs(5)
     if op.node.version < 5 and len(operands[0].fact.shape or (1,)) == 1:
         operands.insert(0, operands.pop(2))  # the first version takes the data third
-    return op.emit(BatchNorm(1, number(op, "epsilon")), *operands)
+    if (epsilon := number(op, "epsilon")) < 0:
+        op.invalid(f"its epsilon {epsilon:g} is negative")
+    return op.emit(BatchNorm(1, epsilon), *operands)
 
 
 @dialect.op("GroupNormalization")

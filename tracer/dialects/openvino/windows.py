@@ -26,6 +26,9 @@ def read_window(op: Lowering) -> Window:
     before, after = integers(op, "pads_begin"), integers(op, "pads_end")
     padding: str | Sequence[tuple[Dim, Dim]] | None = _AUTO_PADS.get(word(op, "auto_pad", ""))
     if padding is None:
+        is_checked = not op.node.rule and op.node.op != "Col2Im"  # by the runtime
+        if is_checked and before and after and len(before) != len(after):
+            op.invalid(f"its pads_begin {before} and pads_end {after} differ in length")
         padding = list(zip(before or [0] * len(after), after or [0] * len(before)))
     return Window(integers(op, "strides"), integers(op, "dilations"), padding)
 
@@ -128,6 +131,8 @@ def _deformable_values(
 @dialect.op("MaxPool", "AvgPool")
 def pool(op: Lowering) -> list[Ref]:
     data, kernel, window = op.input(0), integers(op, "kernel", None), read_window(op)
+    if min(kernel, default=1) < 1:
+        op.invalid(f"its kernel {kernel} has a size that is not positive")
     if op.node.version < (8 if op.node.op == "MaxPool" else 16):
         window.dilations = ()
     window.rounding = _ROUNDINGS.get(word(op, "rounding_type", "floor"), "floor")
