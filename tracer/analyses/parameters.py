@@ -63,8 +63,8 @@ def parameter_counts(trace: Trace, constants: Sequence[Constant]) -> dict[Consta
         kind = type(step.meaning)
         if kind in _CODECS or (kind is ShapeOnly and _is_packed(step)):
             factors += step.operands[1:]
-            size = step.results[0].fact.size if step.results else None
-            if kind in _EXPANDERS and size and (source := _source(step.operands[0])):
+            size = step.results[0].fact.size if kind in _EXPANDERS and step.results else None
+            if size and (source := _source(step.operands[0])):
                 counts[source] = size
         elif has_codes and kind is Pointwise:
             factors += _arithmetic_factors(step)
