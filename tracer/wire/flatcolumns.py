@@ -127,6 +127,13 @@ class FlatColumns:
         starts, counts = self._items(slot)
         return _texts_at(self._buffer, starts, "backslashreplace"), counts
 
+    def check(self, slot: int, kind: str) -> None:
+        """Checks a field that is not read. `kind` is a type code, or "[code]" for a vector."""
+        if (places := self._places(slot)) and kind in SCALARS:
+            _numbers_at(self._buffer, places, kind)
+        elif places:
+            _vectors_at(self._buffer, _followed(self._buffer, places), SCALARS[kind[1]].size)
+
     def _places(self, slot: int) -> ListColumn | None:
         """Where each row has a field, or 0. None if no row has it."""
         offsets = [layout[slot] if slot < len(layout) else 0 for layout in self._layouts]

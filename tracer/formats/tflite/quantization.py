@@ -21,7 +21,7 @@ class QuantizationReader:
     """Reads the quantisation of all the tensors of one subgraph."""
 
     def __init__(self, tensors: FlatColumns, shapes: list[tuple[int, ...]]) -> None:
-        self._tables = tables = tensors.tables(SLOT["Tensor.quantization"])
+        self.tables = tables = tensors.tables(SLOT["Tensor.quantization"])
         self._shapes = shapes
         self._scales = tables.arrays(SLOT["QuantizationParameters.scale"], "f")
         self._zero_points = tables.arrays(SLOT["QuantizationParameters.zero_point"], "q")
@@ -48,7 +48,7 @@ class QuantizationReader:
         """For a blockwise tensor. If its scales are missing or do not fit, it gets no values."""
         shape = self._shapes[index]
         unknown = Coding((0,) * len(shape), Constant("float32", (), UNREADABLE))
-        details = self._tables.row(index).table(SLOT["QuantizationParameters.details"])
+        details = self.tables.row(index).table(SLOT["QuantizationParameters.details"])
         if details is None or self._details[index] != _BLOCKWISE:
             return unknown
         block = details.numbers(SLOT["BlockwiseQuantization.block_shape"], "i") or (

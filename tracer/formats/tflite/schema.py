@@ -27,3 +27,18 @@ TABLES = {
     "TensorMap": "name tensor_index",
 }
 SLOT = slots(TABLES)
+
+# The fields that a trace may not read, with their types. LiteRT's verifier still checks them.
+UNREAD_FIELDS = {
+    "Buffer": {"data": "[B]", "offset": "Q", "size": "Q"},
+    "QuantizationParameters": {"min": "[f]", "max": "[f]"},
+    "Operator": {
+        "custom_options": "[B]",
+        "custom_options_format": "b",
+        "mutating_variable_inputs": "[?]",
+        "intermediates": "[i]",
+        "large_custom_options_offset": "Q",
+        "large_custom_options_size": "Q",
+        "debug_metadata_index": "i",
+    },
+}

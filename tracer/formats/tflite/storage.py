@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tracer.formats.faults import Faults
 from tracer.formats.source import Bytes, Source
-from tracer.formats.tflite.schema import SLOT
+from tracer.formats.tflite.schema import SLOT, UNREAD_FIELDS
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
@@ -28,6 +28,7 @@ class BufferStorage:
         self.files: dict[str, Bytes | str] = {}  # each weight file, or why it cannot be used
         self.stripped: dict[Value, None] = {}  # the constants that have no bytes anywhere
         self.damage = Faults()
+        self.tables_read: list[tuple[str, FlatColumns]] = []  # each with its name in the schema
 
     def payloads(self, tensors: FlatColumns) -> list[memoryview | Absent | None]:
         """Each tensor's bytes, or None if it is no constant."""
@@ -96,7 +97,11 @@ class BufferStorage:
             model.text(SLOT["Model.description"])
             for entry in model.tables(SLOT["Model.metadata"]):
                 entry.text(SLOT["Metadata.name"])
-            self._buffers.scalars(SLOT["Buffer.offset"], "Q")
+            for code in model.tables(SLOT["Model.operator_codes"]):
+                code.text(SLOT["OperatorCode.custom_code"])
+            for table, columns in [("Buffer", self._buffers), *self.tables_read]:
+                for field, kind in UNREAD_FIELDS[table].items():
+                    columns.check(SLOT[f"{table}.{field}"], kind)
             for signature in model.tables(SLOT["Model.signature_defs"]):
                 if not signature.has(SLOT["SignatureDef.signature_key"]):
                     return "a signature has no name"

@@ -74,6 +74,7 @@ class Subgraphs:
         table = listed(self._tables, index, "subgraph")
         tensors = SubgraphTensors(table, self._storage)
         operators = FlatColumns.of(table, SLOT["SubGraph.operators"])
+        self._storage.tables_read.append(("Operator", operators))
         nodes, wiring = self._operators.nodes(operators), Wiring(tensors, self._storage)
         inputs = [wiring.given(one, is_main) for one in table.numbers(SLOT["SubGraph.inputs"], "i")]
         wiring.connect(nodes, operators)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import repeat
 
@@ -20,6 +21,7 @@ from tracer.wire.flatcolumns import FlatColumns
 
 _SHAPE, _TYPE = SLOT["Tensor.shape"], SLOT["Tensor.type"]  # a VariantSubType's are the same
 _HANDLES = ("resource", "variant")
+_CONVERT_AGAIN = "convert the model again"
 _REMEMBERED = 1 << 14  # types; tensors of one type share one object
 
 
@@ -33,8 +35,8 @@ class SubgraphTensors:
         signatures = tables.numbers(SLOT["Tensor.shape_signature"], "i")
         have_ranks = tables.scalars(SLOT["Tensor.has_rank"], "?", False)
         # Early writers store [] both for a scalar and for an unknown rank, and 1 for a dynamic dim.
-        self.states_ranks = any(have_ranks)
-        self.states_dynamic_dims = self.states_ranks or bool(
+        self._states_ranks = any(have_ranks)
+        self.states_dynamic_dims = self._states_ranks or bool(
             tables.rows_with(SLOT["Tensor.shape_signature"])
         )
         codes = tables.scalars(_TYPE, "B")
@@ -48,6 +50,8 @@ class SubgraphTensors:
         self.values = list(
             map(Value, ids, self.types, repeat(None), names, repeat(()), scales.quantizations())
         )
+        storage.tables_read.append(("QuantizationParameters", scales.tables))
+        self._are_variables = tables.scalars(SLOT["Tensor.is_variable"], "?", False)
         self._add_constants()
         self._check_start_shapes(signatures)
         self._check_scales(scales)
@@ -68,6 +72,9 @@ class SubgraphTensors:
             value.declared, size = stored
             self.types[index] = value.declared
             value.constant = constant = Constant(dtype, shape, data)
+            if self._are_variables[index]:
+                message = f"{self._named(index)} is a variable, and has stored data"
+                self._storage.damage.add("invalid-graph", message, _CONVERT_AGAIN, constant)
             if isinstance(data, Absent):
                 continue
             if dtype == "string":
@@ -92,7 +99,7 @@ class SubgraphTensors:
 
     def _check_scales(self, scales: QuantizationReader) -> None:
         for index, fault in scales.faults():
-            advice, severity = "convert the model again", "error"
+            advice, severity = _CONVERT_AGAIN, "error"
             if "along axis" in fault and len(self._shapes[index]) == 1:  # as TOCO wrote a bias
                 advice, severity = f"{advice}; as it is, only LiteRT Micro loads it", "warning"
             message, constant = f"{self._named(index)} {fault}", self.values[index].constant
@@ -101,6 +108,19 @@ class SubgraphTensors:
     def _named(self, index: int) -> str:
         return f"the tensor {self.values[index].name or index!r}"
 
+    def input_type(self, index: int) -> Declared:
+        """An input's type as the interpreter takes it.
+
+        The signature only says which sizes may change. The others are those of the shape.
+        """
+        declared, sizes = self.types[index], self._shapes[index]
+        if declared.shape is None:
+            return declared if self._states_ranks else replace(declared, shape=())
+        if len(declared.shape) != len(sizes):
+            return replace(declared, shape=_dims(sizes))
+        each = zip(declared.shape, _dims(sizes))
+        return replace(declared, shape=tuple([None if one is None else size for one, size in each]))
+
     def unwritten(self, index: int) -> Constant:
         """What a tensor holds that has no bytes, is no input, and is read before it is written."""
         value, dtype = self.values[index], self.types[index].dtype or "unknown"
@@ -108,7 +128,7 @@ class SubgraphTensors:
         payload: Payload | Absent
         if 0 in shape:
             payload = b""
-        elif self._tables.row(index).scalar(SLOT["Tensor.is_variable"], "?"):
+        elif self._are_variables[index]:
             # It is a recurrent op's state, which starts at a real 0.
             payload = [value.quantization.zero_point[0] if value.quantization else 0]
         else:

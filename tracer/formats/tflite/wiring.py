@@ -40,6 +40,7 @@ class Wiring:
         reads = operators.numbers(SLOT["Operator.inputs"], "i")
         writes = operators.numbers(SLOT["Operator.outputs"], "i")
         current, read, write = self._current.get, self.read, self._write
+        stored = {index for index, value in self._unused.items() if value.constant}
         for node, operands, results in zip(nodes, reads, writes):
             inputs: list[Value | None] = []
             outputs: list[Value | None] = []
@@ -50,19 +51,22 @@ class Wiring:
                 for value in filter(None, inputs):
                     self._storage.stripped.pop(value, None)
             for index in results:
-                # LiteRT lets an op without options work in place.
-                if index in operands and index >= 0 and node.attributes and not node.extension:
-                    advice = "give its result a new tensor"
-                    message = "it writes a tensor that it reads"
-                    self._storage.damage.add("invalid-graph", message, advice, node)
+                if index in operands or index in stored:
+                    self._check_write(node, index, index in operands)
                 outputs.append(None if index == _LEFT_OUT else write(index))
+
+    def _check_write(self, node: Node, index: int, is_in_place: bool) -> None:
+        """LiteRT lets an op without options work in place, and lets no op write to a constant."""
+        if index != _LEFT_OUT and not node.extension and (node.attributes or not is_in_place):
+            target = "a tensor that it reads" if is_in_place else "a tensor that has stored data"
+            advice = "give its result a new tensor"
+            self._storage.damage.add("invalid-graph", f"it writes {target}", advice, node)
 
     def given(self, index: int, is_main: bool) -> Value:
         """The value of one of the subgraph's inputs."""
         value = self._current.get(index) or self._write(index)
-        declared = value.declared
-        if is_main and not self._tensors.states_ranks and declared and declared.shape is None:
-            value.declared = replace(declared, shape=())  # as the interpreter takes it
+        if is_main:
+            value.declared = self._tensors.input_type(index)
         return value
 
     def read(self, index: int) -> Value | None:
