@@ -1,4 +1,8 @@
-"""Reads FlatBuffers in place. A field is named by its slot, and every offset is checked."""
+"""Reads FlatBuffers in place, one table at a time, and checks every offset.
+
+A field is asked for by its *slot*: its position in the schema's table. `flatcolumns` reads a field
+of many tables at once.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,9 @@ SCALARS = {code: struct.Struct("<" + code) for code in "?bBhHiIqQfd"}
 _OFFSET = SCALARS["I"].unpack_from
 _BACK_OFFSET = SCALARS["i"].unpack_from
 
-# Tables may share a vector, so a small file can unfold into a vast one. Real files unfold to less
-# than their own size.
-_MOST_UNFOLDING = 8
+# Many tables may point at one vector, so a small file can stand for a vast amount of data. We copy
+# out at most this many times the file's size. Real files need less than their own size.
+_MOST_COPIES = 8
 
 
 class FlatBufferError(ValueError):
@@ -27,7 +31,7 @@ class FlatBufferError(ValueError):
 
 
 def slots(tables: Mapping[str, str]) -> dict[str, int]:
-    """Each "Table.field" with its slot, from each table's fields in order. A union takes two."""
+    """The slot of each "Table.field", given each table's fields in order. A union has two slots."""
     return {
         f"{table}.{field}": slot
         for table, fields in tables.items()
@@ -35,21 +39,24 @@ def slots(tables: Mapping[str, str]) -> dict[str, int]:
     }
 
 
-def listed(items: Sequence[_Item], index: int, what: str) -> _Item:
-    """Follows an index from one part of the file to another."""
+def checked_item(items: Sequence[_Item], index: int, what: str) -> _Item:
+    """The item at an index that the file gives. `what` names an item, for the error."""
     if not 0 <= index < len(items):
         raise FlatBufferError(f"it refers to {what} {index}, and has {len(items)}")
     return items[index]
 
 
 class FlatBuffer:
-    __slots__ = ("_allowance", "_layouts", "data", "flaw")
+    """The bytes of one FlatBuffer, and what reading has found out about them."""
+
+    __slots__ = ("_copy_budget", "_layouts", "data", "flaw")
 
     def __init__(self, data: bytes | memoryview | mmap.mmap) -> None:
         self.data = memoryview(data)
-        self.flaw = 0  # a byte at which the format's verifier would stop, though it can be read
+        # A byte with damage that we can read past but that the official verifier refuses, or 0.
+        self.flaw = 0
         self._layouts: dict[int, tuple[int, ...]] = {}
-        self._allowance = _MOST_UNFOLDING * len(data) + (1 << 20)
+        self._copy_budget = _MOST_COPIES * len(data) + (1 << 20)
 
     def root(self) -> FlatTable:
         return FlatTable(self, _OFFSET(self.span(0, 4))[0])
@@ -73,9 +80,9 @@ class FlatBuffer:
             self.flaw = start
 
     def charge(self, count: int) -> None:
-        """Counts elements that are about to be copied out."""
-        self._allowance -= count
-        if self._allowance < 0:
+        """Takes elements that are about to be copied out from the budget for that."""
+        self._copy_budget -= count
+        if self._copy_budget < 0:
             raise FlatBufferError("its tables refer to the same bytes over and over")
 
     def layout(self, table: int) -> tuple[int, ...]:
@@ -96,7 +103,7 @@ class FlatBuffer:
 
 
 class FlatTable:
-    """Type codes are those of `struct`. A vector that is left out reads as empty."""
+    """One table. Type codes are those of `struct`, and a vector that is left out is empty."""
 
     __slots__ = ("_layout", "buffer", "start")
 
@@ -137,7 +144,7 @@ class FlatTable:
         return list(map(add, range(start, start + 4 * count, 4), offsets))
 
     def readable_tables(self, slot: int) -> Iterator[FlatTable]:
-        """Those of `tables` that a truncated file still holds."""
+        """The tables of a vector that a truncated file still holds."""
         with suppress(FlatBufferError):
             start, count = self._vector(slot, 4)
             for place in range(start, start + 4 * count, 4):
@@ -175,7 +182,7 @@ class FlatTable:
         return str(buffer.data[start:end], "utf-8", errors)
 
     def texts(self, slot: int) -> list[str]:
-        """Bytes that are no UTF-8 are escaped, so that unlike strings stay unlike."""
+        """A vector of strings. Bytes that are not UTF-8 are escaped, so that names stay apart."""
         buffer, found = self.buffer, []
         for place in self.targets(slot):
             size = _OFFSET(buffer.span(place, 4))[0]

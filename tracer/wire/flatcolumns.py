@@ -14,7 +14,7 @@ from itertools import accumulate, chain, compress, pairwise
 from struct import Struct
 from typing import Any, TypeVar
 
-from tracer.wire.flatbuffer import SCALARS, FlatBuffer, FlatTable, listed
+from tracer.wire.flatbuffer import SCALARS, FlatBuffer, FlatTable, checked_item
 from tracer.wire.flatlists import ListColumn
 
 _Item = TypeVar("_Item")
@@ -59,7 +59,7 @@ class FlatColumns:
     def select(self, indices: Sequence[int], what: str = "table") -> FlatColumns:
         """The rows at `indices`. `what` names a row, for the error if there is no such row."""
         for index in (min(indices), max(indices)) if indices else ():
-            listed(range(len(self)), index, what)
+            checked_item(range(len(self)), index, what)
         taken = self._starts.take(indices)
         return FlatColumns(
             self._buffer, taken if len(taken) >= _WORTH_CALLING else _column(taken.tolist())
@@ -123,7 +123,7 @@ class FlatColumns:
         return _texts_at(self._buffer, self._targets(slot), errors)
 
     def nested_texts(self, slot: int) -> tuple[list[str], list[int]]:
-        """As `nested`, for strings. Bytes that are no UTF-8 are escaped, so names stay apart."""
+        """As `nested`, for strings. Bytes that are not UTF-8 are escaped, so names differ."""
         starts, counts = self._items(slot)
         return _texts_at(self._buffer, starts, "backslashreplace"), counts
 

@@ -1,4 +1,4 @@
-"""Decodes a FlexBuffer, the schema-less kin of a FlatBuffer, to plain Python."""
+"""Decodes a FlexBuffer, which is a FlatBuffer without a schema, to plain Python values."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class _FlexBufferReader:
         if kind in (MAP, _VECTOR):
             types = bytes(self.buffer.span(start + count * width, count))
         elif kind in _TYPED_VECTORS:
-            # A typed vector does not say how wide its strings' lengths are; they also end in 0.
+            # A typed vector does not say how wide its strings' lengths are, so read up to the 0.
             types = bytes([min(kind - _VECTOR, _KEY) << 2]) * count
         elif kind == _BOOL_VECTOR:
             types = bytes([_BOOL << 2]) * count

@@ -3,7 +3,7 @@
 from tracer.dialects.tflite import arithmetic, indexing, movement, slicing, windows
 from tracer.dialects.tflite.table import dialect
 
-_RARER = "control recurrent rare custom text micro"
+_RARER = "control recurrent rare custom micro"
 dialect.later(*[f"{__name__}.{module}" for module in _RARER.split()])
 
 __all__ = ["arithmetic", "dialect", "indexing", "movement", "slicing", "windows"]

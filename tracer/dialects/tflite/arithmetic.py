@@ -71,7 +71,7 @@ numeric("ATAN2")(_applying(Pointwise("atan2", broadcasts=False), 2))
 
 @dialect.op("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def ordering(op: Lowering) -> Ref:
-    """In 16 bits, the kernels compare the codes."""
+    """The int16 kernels compare the codes, as if both operands had the first one's scale."""
     read_as_reals(op, 0 if op.input(0).fact.dtype == "int16" else None)
     return op.emit(Pointwise(op.node.op.lower()), *op.inputs(2))
 
@@ -107,7 +107,7 @@ def add_n(op: Lowering) -> Ref:
 
 
 def _require_one_shape(op: Lowering, refs: list[Ref]) -> None:
-    """A pointwise function always lets a scalar through, and these kernels do not."""
+    """Refuses a scalar beside a tensor. `Pointwise` allows that, and these kernels do not."""
     shapes = [ref.fact.shape for ref in refs if ref.fact.shape is not None]
     if () in shapes:
         op.scope.same_shape(max(shapes, key=len), ())

@@ -69,7 +69,7 @@ def variable(op: Lowering) -> Ref:
 
 @dialect.op("READ_VARIABLE")
 def read_variable(op: Lowering) -> Ref:
-    """A handle has no type, so what was assigned in an earlier run has the type stated here."""
+    """A handle has no type. So a value from an earlier run has the type stored for the result."""
     if (assigned := op.attr("_assigned", None)) is not None:
         return op.control.ref(assigned)
     return op.emit(ReadState(op.declared()), op.input(0))

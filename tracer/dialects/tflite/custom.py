@@ -1,15 +1,17 @@
-"""The custom ops that LiteRT, MediaPipe and Coral ship kernels for."""
+"""The custom ops of LiteRT, LiteRT Micro, MediaPipe, Coral and the Task Library."""
 
 from __future__ import annotations
 
 import struct
 
+from tracer import dims
 from tracer.dialects.idioms.attention import attended, heads_first
 from tracer.dialects.idioms.operands import ranked
 from tracer.dialects.idioms.results import as_declared, result_dtype
 from tracer.dialects.idioms.signals import audio_spectrogram
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import biased, dialect, numeric, real_operand, size_option
+from tracer.facts.fact import Fact
 from tracer.meanings.attention import Attention
 from tracer.meanings.detection import DetectionPostProcess
 from tracer.meanings.window import ConvTranspose, Pool, Window
@@ -50,7 +52,7 @@ def detection_postprocess(op: Lowering) -> list[Ref]:
 
 @dialect.op("PosenetDecoderOp")
 def decode_poses(op: Lowering) -> list[Ref]:
-    """Coral's, for 17 keypoints. With a fourth operand it gives masks too, of one fixed size."""
+    """Coral's op, for 17 keypoints. With a fourth operand it gives masks too, of one fixed size."""
     poses = "1, k, 17, 2; 1, k, 17; 1, k; 1; 1, k, 33, 33"
     signature = f"1, _, _, 17; 1, _, _, 34; 1, _, _, _ -> {poses}"
     sizes = {"k": size_option(op, "max_detections")}
@@ -92,16 +94,18 @@ def attention(op: Lowering) -> Ref:
 @numeric("MaxPool3D", "AveragePool3D", "AvgPool3D")
 def pool_3d(op: Lowering) -> Ref:
     op.ignore("data_format")  # the kernel takes no other
-    return op.emit(_listed_pool(op, "max" if "Max" in op.node.op else "mean", "NDHWC"), op.input(0))
+    return op.emit(
+        _tensorflow_pool(op, "max" if "Max" in op.node.op else "mean", "NDHWC"), op.input(0)
+    )
 
 
-def _listed_pool(op: Lowering, function: str, layout: str) -> Pool:
+def _tensorflow_pool(op: Lowering, function: str, layout: str) -> Pool:
     """A pool whose options are TensorFlow's attributes."""
     window = Window(op.attr("strides")[1:-1], (), op.attr("padding").lower(), may_be_empty=True)
     return Pool(function, op.attr("ksize")[1:-1], window, layout)
 
 
-def _packed(op: Lowering, count: int) -> tuple[Window, tuple[int, ...]]:
+def _struct_options(op: Lowering, count: int) -> tuple[Window, tuple[int, ...]]:
     """Options that are a C struct: the padding, the strides along W and H, and `count` more."""
     raw = op.attr("custom_options")
     if len(raw) < 4 * (3 + count):
@@ -113,9 +117,9 @@ def _packed(op: Lowering, count: int) -> tuple[Window, tuple[int, ...]]:
 @dialect.op("MaxPoolWithArgmax", "MaxPoolingWithArgmax2D")
 def max_pool_with_argmax(op: Lowering) -> list[Ref]:
     if op.node.op == "MaxPoolWithArgmax":
-        pool = _listed_pool(op, "max", "NHWC")
+        pool = _tensorflow_pool(op, "max", "NHWC")
     else:
-        window, size = _packed(op, 2)
+        window, size = _struct_options(op, 2)
         pool = Pool("max", size[::-1], window, "NHWC")
     data = op.input(0)
     pooled = op.emit(pool, data)
@@ -125,8 +129,8 @@ def max_pool_with_argmax(op: Lowering) -> list[Ref]:
 
 @dialect.op("MaxUnpooling2D")
 def max_unpooling(op: Lowering) -> list[Ref]:
-    """As LiteRT has it. MediaPipe's kernel agrees where the window is the stride, as is usual."""
-    window, (width, height) = _packed(op, 2)
+    """As in LiteRT. MediaPipe's kernel agrees where the window is the stride, as is usual."""
+    window, (width, height) = _struct_options(op, 2)
     down, across = window.strides
     if window.padding == "same":
         width, height = across, down
@@ -137,7 +141,7 @@ def max_unpooling(op: Lowering) -> list[Ref]:
 
 @numeric("Convolution2DTransposeBias")
 def conv_transpose_bias(op: Lowering) -> Ref:
-    (image, kernel), (window, _) = op.inputs(2), _packed(op, 0)
+    (image, kernel), (window, _) = op.inputs(2), _struct_options(op, 0)
     window.check(op.scope, 2)
     sizes, taps = op.shape(image, 4)[1:3], op.shape(kernel, 4)[1:3]
     if window.padding == "same":
@@ -156,5 +160,47 @@ def batch_norm(op: Lowering) -> list[Ref]:
 @dialect.op("CIRCULAR_BUFFER", "TFLM_DECODE")
 @dialect.op("CONCAT_EMBEDDINGS", "DELEGATE")  # builtins that no kernel defines
 def opaque(op: Lowering) -> list[Ref]:
-    """These fill whatever their results are stored as. Most run an accelerator's own program."""
+    """Ops whose results have the types that the file stores. Most run an accelerator's program."""
     return as_declared(op)
+
+
+@dialect.op("NGramHash")
+def ngram_hash(op: Lowering) -> list[Ref]:
+    sizes = {"G": len(op.attr("ngram_lengths"))}
+    return op.shaped("ngram_hash", "* -> 1, G, tokens?", dtypes=["int32"], sizes=sizes)
+
+
+@dialect.op("TFSentencepieceTokenizeOp")
+def sentencepiece(op: Lowering) -> list[Ref]:
+    return op.shaped("sentencepiece", "*; *texts -> tokens?; texts + 1", dtypes=["int32"])
+
+
+@dialect.op("RaggedTensorToTensor")
+def ragged_to_dense(op: Lowering) -> list[Ref]:
+    """A size of -1, or no shape at all, stands for the longest row."""
+    stated, values = op.inputs(2)
+    partitions = op.attr("row_partition_types")
+    ragged = len(partitions) + (partitions[:1] != ["FIRST_DIM_SIZE"])
+    sizes = op.sizes(stated)[:ragged] if op.rank(stated) else [-1] * ragged
+    outer = [size if dims.least(size) >= 0 else op.scope.data_size("longest") for size in sizes]
+    return op.stated(Fact(values.fact.dtype, (*outer, *op.shape(values)[1:])))
+
+
+@dialect.op("tftext:WhitespaceTokenizer")
+def whitespace_tokens(op: Lowering) -> list[Ref]:
+    """One result is padded. More are a ragged tensor, with row splits for each axis of the text."""
+    if len(op.node.outputs) == 1:
+        return op.shaped("tokenize", "... -> ..., tokens?")
+    shape = op.shape(op.input(0), len(op.node.outputs) - 1)
+    splits = [Fact("int64", (dims.product(shape[: axis + 1]) + 1,)) for axis in range(len(shape))]
+    return op.stated(Fact("string", (op.scope.data_size("tokens"),)), *splits)
+
+
+@dialect.op("tftext:Ngrams")
+def ngrams(op: Lowering) -> list[Ref]:
+    _, *splits = op.inputs()
+    if splits:
+        joined = Fact("string", (op.scope.data_size("ngrams"),))
+        return op.stated(joined, *[Fact("int64", op.shape(one, 1)) for one in splits])
+    sizes = {"width": size_option(op, "width")}
+    return op.shaped("ngrams", "..., N -> ..., max(N - width + 1, 0)", sizes=sizes)

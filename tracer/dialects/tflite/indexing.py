@@ -1,4 +1,4 @@
-"""Ops that read sizes, make tensors from sizes, or go by indices."""
+"""Ops that read sizes, make tensors from sizes, or pick elements by index."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""LiteRT Micro's signal library. Its kernels fill the sizes that these formulas gave."""
+"""LiteRT Micro's signal library. Its kernels keep the stored sizes, which these formulas give."""
 
 from __future__ import annotations
 

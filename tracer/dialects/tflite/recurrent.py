@@ -37,12 +37,12 @@ class _OperandPositions:
     norms: int | None = None
 
 
-def _steps(op: Lowering, default: bool = False) -> str:
+def _leading_axes(op: Lowering, default: bool = False) -> str:
     return "T, B" if op.attr("time_major", default) else "B, T"
 
 
 def _fits_states(op: Lowering, steps: str, *directions: _OperandPositions) -> bool:
-    """Only their element counts matter."""
+    """Whether the stored states fit the batch. The kernel checks only their element counts."""
     batch, reported = op.shape(op.input(0))[steps == "T, B"], len(op.scope.findings)
     for places in directions:
         recurrent = op.shape(op.input(places.weights + 7))
@@ -58,7 +58,7 @@ def lstm(op: Lowering) -> list[Ref]:
     if op.attr("kernel_type", "FULL") == "BASIC":
         signature = "B, F; B, C; 4*C, F + C; 4*C; B, C -> B, C; B, C; B, F + C; B, 4*C"
         return op.shaped("lstm_cell", signature, dtypes=[0, 4, 0, 4], cost="4*B*C*(F + C)")
-    steps = "B" if op.name == "LSTM" else _steps(op)
+    steps = "B" if op.name == "LSTM" else _leading_axes(op)
     op.ignore("diagonal_recurrent_tensors")
     gates = _GATES.format(recurrent="W" if op.rank(op.input(8)) == 1 else "C, W")
     cost = _LSTM_COST if steps == "B" else f"T*{_LSTM_COST}"
@@ -68,30 +68,33 @@ def lstm(op: Lowering) -> list[Ref]:
 
 @dialect.op("BIDIRECTIONAL_SEQUENCE_LSTM")
 def bidirectional_lstm(op: Lowering) -> list[Ref]:
-    steps, forward = _steps(op, default=True), _GATES.format(recurrent="C, W")
+    steps, forward = _leading_axes(op, default=True), _GATES.format(recurrent="C, W")
     backward = forward.replace("C", "C2").replace("W", "W2")
-    signature = f"{steps}, F; {forward}; {backward} -> {_both_ways(op, steps)}"
+    signature = f"{steps}, F; {forward}; {backward} -> {_bidirectional_results(op, steps)}"
     directions = [_OperandPositions(1, 35), _OperandPositions(18, 37)]
     cost = "4*T*B*(C*(F + W) + C2*(F + W2))"
     return _layer(op, "lstm", steps, signature, cost, directions, aux=39)
 
 
-def _both_ways(op: Lowering, steps: str) -> str:
+def _bidirectional_results(op: Lowering, steps: str) -> str:
     return f"{steps}, W + W2" if op.attr("merge_outputs", False) else f"{steps}, W; {steps}, W2"
 
 
 @dialect.op("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
 def rnn(op: Lowering) -> list[Ref]:
-    steps = "B" if op.name == "RNN" else _steps(op)
+    steps = "B" if op.name == "RNN" else _leading_axes(op)
     signature, cost = f"{steps}, F; W, F; W, W; W; B, W -> {steps}, W", steps.replace(", ", "*")
     return _layer(op, "rnn", steps, signature, f"{cost}*W*(F + W)", [_OperandPositions(1, 4)])
 
 
 @dialect.op("BIDIRECTIONAL_SEQUENCE_RNN")
 def bidirectional_rnn(op: Lowering) -> list[Ref]:
-    steps = _steps(op)
+    steps = _leading_axes(op)
     operands = f"{steps}, F; W, F; W, W; W; B, W; W2, F; W2, W2; W2; B, W2"
-    signature, cost = f"{operands} -> {_both_ways(op, steps)}", "T*B*(W*(F + W) + W2*(F + W2))"
+    signature, cost = (
+        f"{operands} -> {_bidirectional_results(op, steps)}",
+        "T*B*(W*(F + W) + W2*(F + W2))",
+    )
     directions = [_OperandPositions(1, 4), _OperandPositions(5, 8)]
     return _layer(op, "rnn", steps, signature, cost, directions, aux=9)
 
@@ -113,7 +116,7 @@ def _layer(
         return op.shaped(function, signature, cost=cost)
     data = real_operand(op, 0)
     data = op.emit(InsertAxes([0]), data) if steps == "B" else swapped(op, data, steps == "B, T")
-    made = [_run(op, function, data, one, bool(way)) for way, one in enumerate(directions)]
+    made = [_direction(op, function, data, one, bool(way)) for way, one in enumerate(directions)]
     made = [joined(op, made)] if op.attr("merge_outputs", False) else made
     if steps == "B":
         made = [op.emit(DropAxes([0]), one) for one in made]
@@ -122,19 +125,22 @@ def _layer(
 
 
 def _optional(op: Lowering, index: int) -> Ref | None:
-    """An operand that is left out may also be a tensor with no elements."""
+    """An optional operand as real numbers. One with no elements counts as left out."""
     ref = op.optional(index)
     return real_operand(op, index) if ref and ref.fact.size != 0 else None
 
 
-def _blocks(op: Lowering, first: int | None, count: int = 4) -> list[Ref]:
-    """Each gate's weights. Where the input gate is coupled it has none, and takes its twin's."""
+def _gate_weights(op: Lowering, first: int | None, count: int = 4) -> list[Ref]:
+    """Each gate's weights. A coupled input gate has none, and gets the forget gate's."""
     found = [] if first is None else [_optional(op, first + gate) for gate in range(count)]
     given = [one for one in found if one]
     return given[:1] * (count - len(given)) + given
 
 
-def _run(op: Lowering, function: str, data: Ref, places: _OperandPositions, reverse: bool) -> Ref:
+def _direction(
+    op: Lowering, function: str, data: Ref, places: _OperandPositions, reverse: bool
+) -> Ref:
+    """Emits one direction of a layer, and the writes of its last states."""
     name, first = op.attr("fused_activation_function", "NONE"), places.weights
     activation, extras = _ACTIVATIONS.get(name) or Pointwise(f"TFLite's {name}"), {}
     layer = Recurrent(function, (activation,), reverse)
@@ -147,15 +153,18 @@ def _run(op: Lowering, function: str, data: Ref, places: _OperandPositions, reve
         layer.cell_clip = op.attr("cell_clip", 0.0)
         layer.projection_clip = op.attr("proj_clip", 0.0) * bool(op.optional(first + 15))
         layer.coupled = "" if _optional(op, first) else "i"
-        kernels = [_matrix(op, one) for one in _blocks(op, first + 4)]
-        parts = _blocks(op, first), kernels, _blocks(op, first + 11)
+        kernels = [_matrix(op, one) for one in _gate_weights(op, first + 4)]
+        parts = _gate_weights(op, first), kernels, _gate_weights(op, first + 11)
         weights = [joined(op, one or op.invalid("a gate has no weights"), 0) for one in parts]
-        vectors = {"peepholes": _blocks(op, first + 8, 3), "norm_scales": _blocks(op, places.norms)}
+        vectors = {
+            "peepholes": _gate_weights(op, first + 8, 3),
+            "norm_scales": _gate_weights(op, places.norms),
+        }
         extras = {key: joined(op, one) if one else None for key, one in vectors.items()}
         extras["projection"] = _optional(op, first + 15)
         extras["projection_bias"] = extras["projection"] and _optional(op, first + 16)
     indices = range(places.state, places.state + (2 if function == "lstm" else 1))
-    handles, states = zip(*[_read(op, index, op.shape(data)[1]) for index in indices])
+    handles, states = zip(*[_read_state(op, index, op.shape(data)[1]) for index in indices])
     history, *last = recurred(op, layer, GATES[function], data, weights, states, **extras)
     for index, handle, state in zip(indices, handles, last):
         stored, value = op.input(index), op.node.inputs[index]
@@ -167,7 +176,7 @@ def _run(op: Lowering, function: str, data: Ref, places: _OperandPositions, reve
 
 
 def _kernel_fault(op: Lowering, activation: str, batch: Dim) -> str:
-    """The settings with which LiteRT's LSTM reads memory that it did not mean to."""
+    """Names a setting with which LiteRT's LSTM reads the wrong memory. Its values are unknown."""
     if activation == "NONE":  # it takes a scratch buffer for the cell
         return "no activation"
     if op.attr("merge_outputs", False) and not op.attr("time_major", True) and batch != 1:
@@ -176,7 +185,7 @@ def _kernel_fault(op: Lowering, activation: str, batch: Dim) -> str:
 
 
 def _matrix(op: Lowering, kernel: Ref) -> Ref:
-    """The state's kernel may be stored as its diagonal."""
+    """The recurrent kernel as a matrix. The file may store only its diagonal."""
     if op.rank(kernel) != 1:
         return kernel
     (size,) = op.shape(kernel)
@@ -186,7 +195,7 @@ def _matrix(op: Lowering, kernel: Ref) -> Ref:
     return reshaped(op, flat, [size, size])
 
 
-def _read(op: Lowering, index: int, batch: Dim) -> tuple[Ref | None, Ref]:
+def _read_state(op: Lowering, index: int, batch: Dim) -> tuple[Ref | None, Ref]:
     """A state's handle, unless the graph makes that state, and its value as (batch, width)."""
     state, value, handle = op.input(index), op.node.inputs[index], None
     if state.constant and value:

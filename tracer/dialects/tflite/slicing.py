@@ -31,11 +31,11 @@ def slice_by_bounds(op: Lowering) -> Ref:
         return op.vague(strides, data.fact.dtype, max(op.rank(data) + gained, 0))
     steps = op.ints(strides)
     starts, ends = op.sizes(begin, len(steps)), op.sizes(end, len(steps))
-    if op.attr("offset", False):  # the ends count from the starts, wherever those turn out to be
+    if op.attr("offset", False):  # each end is a distance from its start
         if min(steps, default=0) > 0 and not any(masks.values()):
             return _by_offset(op, data, starts, ends, steps)
         ends = tuple([start + span for start, span in zip(starts, ends)])
-    # Unlike in TensorFlow, an open start counts on an axis that is dropped too.
+    # Unlike in TensorFlow, `begin_mask` also applies to an axis that is dropped.
     opened = masks["begin_mask"] & masks["shrink_axis_mask"]
     starts = tuple([0 if opened >> entry & 1 else start for entry, start in enumerate(starts)])
     return strided_slice(op, data, starts, ends, steps, _unchecked_crop, **masks)
@@ -57,7 +57,7 @@ def _by_offset(
 def _unchecked_crop(
     op: Lowering, data: Ref, axes: Sequence[int], starts: Sequence[Dim], sizes: Sequence[Dim]
 ) -> Ref:
-    """A box that sticks out still has its sizes, whatever is left in it."""
+    """A slice that reaches past its input keeps the sizes asked for, and has unknown values."""
     shape = op.shape(data)
     for axis, start, size in zip(op.scope.axes(axes, len(shape)), starts, sizes):
         needed = shape[axis] - start if dims.greatest(start) < 0 else start + size

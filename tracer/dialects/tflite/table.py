@@ -1,4 +1,7 @@
-"""The table of rules, and what any op may have fused in: quantisation, a bias, an activation."""
+"""The table of rules, and what any op may have fused in: quantisation, a bias, an activation.
+
+A quantised tensor holds integer *codes*, which its scale and zero point turn into *real* numbers.
+"""
 
 from __future__ import annotations
 
@@ -48,15 +51,15 @@ def numeric(
 ) -> Callable[[OneResult], OneResult]:
     """Registers a rule that works on real numbers, between dequantising and quantising.
 
-    `rescales` has the result types for which the kernel heeds the operands' scales. For any other
-    it takes their codes for codes of its result.
+    `rescales` has the result types for which the kernel uses each operand's own scale. For any
+    other type, it decodes the operands with the result's scale.
     """
 
     def register(rule: OneResult) -> OneResult:
         def on_reals(op: Lowering) -> Ref:
             dtype = result_dtype(op)
-            is_misread = dtype in _NARROW and dtype not in rescales
-            read_as_reals(op, RESULT if is_misread else None)
+            ignores_scales = dtype in _NARROW and dtype not in rescales
+            read_as_reals(op, RESULT if ignores_scales else None)
             result = rule(op)
             if dtype in _NARROW and result.fact.dtype == "float32":
                 return quantized(op, result)
@@ -69,13 +72,16 @@ def numeric(
 
 
 def moving(*names: str) -> Callable[[_R], _R]:
-    """Registers a rule that moves the codes of its first operand, whatever their scale is."""
+    """Registers a rule that copies codes from its first operand, without rescaling them.
+
+    If the result has another scale, the real numbers change, and steps are added to say so.
+    """
 
     def register(rule: _R) -> _R:
         def on_codes(op: Lowering) -> Ref | Sequence[Ref | None] | None:
             ref = op.optional(0)
             is_coded = ref and ref.fact.dtype in _NARROW and result_coding(op)
-            if ref and is_coded and op.ask(_misreading, 0, RESULT) != _UNCHANGED:
+            if ref and is_coded and op.ask(_scale_error, 0, RESULT) != _UNCHANGED:
                 op.operands = [quantized(op, _real_as(op, ref, 0, RESULT)), *op.operands[1:]]
             return rule(op)
 
@@ -105,10 +111,10 @@ def read_as_reals(op: Lowering, scale_of: int | None) -> None:
 def _real_as(op: Lowering, ref: Ref, index: int, scale_of: int | None) -> Ref:
     """The use of a wrong scale is a step on reals, so the diff still sees it without rounding."""
     real = _real(op, ref, op.node.inputs[index])
-    return real if scale_of is None else scaled(op, real, *op.ask(_misreading, index, scale_of))
+    return real if scale_of is None else scaled(op, real, *op.ask(_scale_error, index, scale_of))
 
 
-def _misreading(node: Node, index: int, scale_of: int) -> tuple[float, float]:
+def _scale_error(node: Node, index: int, scale_of: int) -> tuple[float, float]:
     """The factor and the shift by which an operand changes if it is decoded with another scale."""
     value, other = node.inputs[index], (node.outputs[:1] or [None])[0]
     if scale_of != RESULT:
@@ -121,6 +127,7 @@ def _misreading(node: Node, index: int, scale_of: int) -> tuple[float, float]:
 
 
 def _real(op: Lowering, ref: Ref, value: Value | None) -> Ref:
+    """A tensor as real numbers, decoded with its own scales if it has any."""
     if ref.constant and ref.constant.coding:
         return decoded(op, ref, ref.constant.coding)
     quantization = value.quantization if value else None
@@ -139,7 +146,7 @@ def quantized(op: Lowering, real: Ref) -> Ref:
 
 
 def index_dtype(op: Lowering, option: str, index: int = 0) -> str | None:
-    """An option that chooses between the index types, and that early files leave unset."""
+    """The index type that an option chooses. Early files leave it to the result's type."""
     dtype: str | None = op.attr(option, None)
     return dtype if dtype in ("int32", "int64") else result_dtype(op, index)
 
@@ -176,12 +183,12 @@ def _bias_factors(node: Node, index: int, count: int | None) -> list[float]:
 
 
 def activated(op: Lowering, result: Ref) -> Ref:
-    """Kernels fuse an activation as a clamp, so any other one has no effect."""
+    """Applies the fused activation. Kernels only clamp, so one that is no clamp has no effect."""
     activation = ACTIVATIONS.get(op.attr("fused_activation_function", "NONE"))
     return op.emit(activation, result) if activation else result
 
 
 def size_option(op: Lowering, name: str, default: int = 0) -> int:
-    """A custom kernel reads an option that is left out, or is no number, as 0."""
+    """A custom op's integer option. Its kernel takes 0 if it is missing or is no number."""
     size = op.attr(name, None)
     return (int(size) if isinstance(size, int | float) and abs(size) < 2**63 else 0) or default

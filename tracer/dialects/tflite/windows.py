@@ -25,11 +25,11 @@ def _window(op: Lowering, axes: str) -> Window:
     return Window(strides, dilations, op.attr("padding").lower(), may_be_empty=True)
 
 
-def _sliding(op: Lowering, axes: str, kernel: Sequence[Dim]) -> Window:
-    """A window over operand 0. One that overhangs it gives an empty result, and no error.
+def _fitted_window(op: Lowering, axes: str, kernel: Sequence[Dim]) -> Window:
+    """The window that slides over operand 0. If it is larger than that, the result is empty.
 
-    Kernels round the count of places toward 0. Where it is still negative a 2-D conv fails,
-    and a 2-D pool that gives up on the width leaves the height at 0 too.
+    Kernels work out the count of window positions and round it toward 0. If it is still negative,
+    a 2-D convolution fails, and a 2-D pool whose width is negative sets its height to 0 too.
     """
     window, shape = _window(op, axes), op.shape(op.input(0), len(axes) + 2)
     if window.padding != "valid":
@@ -45,7 +45,7 @@ def _sliding(op: Lowering, axes: str, kernel: Sequence[Dim]) -> Window:
     message = f"its window of {extent} does not fit in its input of {space}: the result is empty"
     op.scope.report("empty-result", "warning", message)
     empties_all = is_negative[-1] and len(axes) == 2
-    # These pads leave the window one stride short of its first place.
+    # With these pads the input is one stride too short for the window, so the size is 0.
     pads = [
         (0, gap - step if empties_all or dims.least(gap) > 0 else 0)
         for gap, step in zip(gaps, window.strides)
@@ -61,7 +61,7 @@ def conv_2d(op: Lowering) -> Ref:
         if dims.least(size) < 1:
             context = WindowSizes(size=size, padded=size, reach=taps[axis])
             op.scope.at_most(1, size, "window", axis=axis, context=context)
-    window = _sliding(op, "hw", taps[1:3])
+    window = _fitted_window(op, "hw", taps[1:3])
     if op.node.op == "CONV_2D":  # it is grouped if the kernel has fewer channels than the image
         is_plain = op.shape(image, 4)[3] == taps[3]
         conv = Conv(window, "NHWC", "OHWI", 1 if is_plain else None)
@@ -74,7 +74,7 @@ def conv_2d(op: Lowering) -> Ref:
 @numeric("CONV_3D")
 def conv_3d(op: Lowering) -> Ref:
     volume, kernel = op.inputs(2)
-    window = _sliding(op, "dhw", op.scope.shape(op.fact(kernel), 5, "kernel"))
+    window = _fitted_window(op, "dhw", op.scope.shape(op.fact(kernel), 5, "kernel"))
     result = op.emit(Conv(window, "NDHWC", "DHWIO"), volume, kernel)
     return activated(op, biased(op, result, 2))
 
@@ -97,7 +97,7 @@ def transpose_conv(op: Lowering) -> Ref:
 @numeric(*_POOLS, rescales=())
 def pool(op: Lowering) -> Ref:
     size = op.attr("filter_height"), op.attr("filter_width")
-    meaning = Pool(_POOLS[op.node.op], size, _sliding(op, "hw", size), "NHWC")
+    meaning = Pool(_POOLS[op.node.op], size, _fitted_window(op, "hw", size), "NHWC")
     if op.node.op != "L2_POOL_2D":
         return activated(op, op.emit(meaning, op.input(0)))
     squares = op.emit(Pointwise("square"), op.input(0))

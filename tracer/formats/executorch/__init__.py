@@ -1,14 +1,14 @@
-"""ExecuTorch .pte programs."""
+"""Reads an ExecuTorch program (.pte). One of its methods becomes the graph."""
 
 from __future__ import annotations
 
 from functools import partial
 
+from tracer.formats.executorch.buffers import early_read_notices
 from tracer.formats.executorch.metadata import about, add_origins
 from tracer.formats.executorch.plans import PlanReader
 from tracer.formats.executorch.schema import SLOT
 from tracer.formats.executorch.storage import SegmentStorage
-from tracer.formats.executorch.unmade import unmade_notices
 from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.ir.errors import InputError
@@ -42,7 +42,7 @@ def _model(source: Source, choices: Choices) -> Model:
     notices += [notice for one in plan.delegates for notice in one.notices]
     add_origins(graph, plans[name])
     if len(plans) == 1:
-        notices += unmade_notices(plan.registers)
+        notices += early_read_notices(plan.registers)
     if not choices.signature:
         notices += other_signatures(f"the method {name}", [one for one in plans if one != name])
     return Model(

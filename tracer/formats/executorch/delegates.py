@@ -1,4 +1,7 @@
-"""A delegate's graph where it can be read, and else all the bytes that decide what it computes."""
+"""Reads a delegate: a part of the program that was compiled for a backend.
+
+XNNPACK's graph can be read. Of any other, the diff gets all the bytes that decide its results.
+"""
 
 from __future__ import annotations
 
@@ -14,26 +17,28 @@ from tracer.formats.torch.calls import call_node
 from tracer.ir.constant import Absent
 from tracer.ir.graph import Node, Notice
 from tracer.ir.unread import Part, Unread
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 
 if TYPE_CHECKING:
-    from tracer.formats.executorch.xnnpack import Delegated
+    from tracer.formats.executorch.xnnpack import DelegateGraph
 
-_LOST = Absent("the part of the file that is cut off")
+_CUT_OFF = Absent("the part of the file that is cut off")
 # XNNPACK's graph calls each weight by a string that ends in its SHA-256.
 _WEIGHT_KEY = re.compile(rb"([0-9a-f]{64})\0")
 XNNPACK = "XnnpackBackend"
 
 
 class DelegateBlob:
+    """One delegate. `body` is its graph, if that can be read."""
+
     def __init__(self, table: FlatTable, storage: SegmentStorage, number: int) -> None:
         self.backend = table.text(SLOT["BackendDelegate.id"])
         self.payload = Unread(partial(_parts, table, storage))
         self.notices: list[Notice] = []
-        self.inside = self._read(table, storage, number) if self.backend == XNNPACK else None
+        self.body = self._read(table, storage, number) if self.backend == XNNPACK else None
 
-    def _read(self, table: FlatTable, storage: SegmentStorage, number: int) -> Delegated | None:
-        """The backend heeds none of its compile specs."""
+    def _read(self, table: FlatTable, storage: SegmentStorage, number: int) -> DelegateGraph | None:
+        """Reads an XNNPACK graph. That backend ignores its compile specs, so they are not read."""
         from tracer.formats.executorch import xnnpack
 
         subject = f"the graph of XNNPACK delegate {number}"
@@ -53,13 +58,15 @@ class DelegateBlob:
         return None
 
 
-def nesting_call(name: str, inside: Delegated, given: Sequence[int], registers: Registers) -> Node:
-    """The graph sees each tensor's axes in the order in which they lie in memory."""
+def call_with_body(
+    name: str, body: DelegateGraph, given: Sequence[int], registers: Registers
+) -> Node:
+    """The node that calls a delegate's graph, which sees axes in their order in memory."""
     read, written = (
-        [listed(given, place, "delegate argument") for place in places]
-        for places in (inside.inputs, inside.outputs)
+        [checked_item(given, place, "delegate argument") for place in places]
+        for places in (body.inputs, body.outputs)
     )
-    arguments: dict[str, Any] = {"body": inside.graph}
+    arguments: dict[str, Any] = {"body": body.graph}
     arguments["inputs"] = [registers.value(index) for index in read]
     orders = [registers.entry(index).order for index in (*read, *written)]
     if any(orders):
@@ -69,18 +76,18 @@ def nesting_call(name: str, inside: Delegated, given: Sequence[int], registers: 
 
 
 def _parts(delegate: FlatTable, storage: SegmentStorage) -> Iterator[Part]:
-    """Only a backend knows which of the named data it loads, so all of that counts."""
+    """A delegate's bytes. Only its backend knows which named data it loads, so all is included."""
     try:
         place = delegate.table(SLOT["BackendDelegate.processed"])
         program = storage.delegated(place) if place else memoryview(b"")
-        yield _LOST if program is None else program
+        yield _CUT_OFF if program is None else program
         for setting in delegate.tables(SLOT["BackendDelegate.compile_specs"]):
             yield from (setting.blob(SLOT[f"CompileSpec.{one}"]) for one in ("key", "value"))
         if program and not _weight_keys(program) <= storage.key_ends:
             yield Absent("weights from a .ptd file of the program's name")
         yield storage.named_data
     except FlatBufferError:
-        yield _LOST
+        yield _CUT_OFF
 
 
 def _weight_keys(program: memoryview) -> set[bytes]:

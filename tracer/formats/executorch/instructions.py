@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tracer.formats.executorch.kernels import TYPED_BY_RESULT, argument_names, is_read_by_position
 from tracer.formats.executorch.schema import INSTRUCTION_KINDS, SLOT
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns, by_kind
 
 
@@ -39,7 +39,10 @@ def read_instructions(plan: FlatTable) -> list[Instruction]:
 
 def _of_one_kind(code: int, calls: FlatColumns) -> Iterable[Instruction]:
     """Every kind has its subject in slot 0, and its arguments or its target in slot 1."""
-    kind, subjects = listed(INSTRUCTION_KINDS, code - 1, "instruction kind"), calls.scalars(0, "i")
+    kind, subjects = (
+        checked_item(INSTRUCTION_KINDS, code - 1, "instruction kind"),
+        calls.scalars(0, "i"),
+    )
     if kind in ("KernelCall", "DelegateCall"):
         return map(Instruction, repeat(kind), subjects, calls.numbers(1, "i"), repeat(0))
     return map(Instruction, repeat(kind), subjects, repeat(()), calls.scalars(1, "i"))

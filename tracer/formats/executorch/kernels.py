@@ -157,12 +157,12 @@ _WITHOUT_OUTS = (
 
 @cache
 def kernels() -> dict[str, list[str]]:
-    """From "aten.add" or "aten.div.out_mode" to the names."""
+    """The argument names of each kernel, such as "aten.add" or "aten.div.out_mode"."""
     return {name: head.split() for head, names in table_rows(_TABLE) for name in names}
 
 
 def argument_names(callee: str, overload: str) -> list[str] | None:
-    """None for an overload that no rule serves, or that a program cannot hold."""
+    """The names for one overload. None if no rule serves it, or if a program cannot call it."""
     returning, writing = overloads_of(callee)
     table, plain, overload = kernels(), callee.removesuffix("_"), overload or "default"
     has_no_outs = plain != callee or callee in _WITHOUT_OUTS

@@ -1,4 +1,4 @@
-"""What a program holds beside its instructions: their stacks, and methods that return a fact."""
+"""Reads the source lines of instructions, and the methods that only return a constant."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from tracer.formats.usage import described
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph
 from tracer.ir.origin import NO_ORIGIN, Origin
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 
-_FACTS = ("Int", "Bool", "Double", "String")
+_PLAIN_KINDS = ("Int", "Bool", "Double", "String")
 
 
 def add_origins(graph: Graph, plan: FlatTable) -> None:
-    """A program has stacks if it was made with `emit_stacktrace`, one for each instruction."""
+    """Gives nodes their source lines, if the program was made with `emit_stacktrace`."""
     with suppress(FlatBufferError):
-        chain = listed(plan.tables(SLOT["ExecutionPlan.chains"]), 0, "chain")
+        chain = checked_item(plan.tables(SLOT["ExecutionPlan.chains"]), 0, "chain")
         stacks = chain.tables(SLOT["Chain.stacktrace"])
-        # Only kernels have stacks, so they cannot be told apart among other instructions.
+        # Only kernel calls have stacks. With other instructions, we cannot tell whose each is.
         if stacks and len(stacks) == len(graph.nodes):
             for node, stack in zip(graph.nodes, stacks):
                 node.stated_origin = partial(_origin, stack)
@@ -38,7 +38,7 @@ def _origin(stack: FlatTable) -> Origin:
 
 
 def about(plans: dict[str, FlatTable], storage: SegmentStorage) -> About:
-    """Its metadata is the `constant_methods` of the export, such as get_max_seq_len."""
+    """A program's metadata is the `constant_methods` of the export, such as get_max_seq_len."""
     stated = {}
     for name, plan in plans.items():
         with suppress(FlatBufferError, InputError):
@@ -47,6 +47,10 @@ def about(plans: dict[str, FlatTable], storage: SegmentStorage) -> About:
                 continue
             values = plan.tables(SLOT["ExecutionPlan.values"])
             returned = plan.numbers(SLOT["ExecutionPlan.outputs"], "i")
-            entries = [entry_of(listed(values, index, "value"), storage) for index in returned]
-            stated[name] = ", ".join([str(one.content) for one in entries if one.kind in _FACTS])
+            entries = [
+                entry_of(checked_item(values, index, "value"), storage) for index in returned
+            ]
+            stated[name] = ", ".join(
+                [str(one.content) for one in entries if one.kind in _PLAIN_KINDS]
+            )
     return described((), {}, stated)

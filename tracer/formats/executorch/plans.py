@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.formats.executorch.buffers import buffers_of
-from tracer.formats.executorch.delegates import DelegateBlob, nesting_call
+from tracer.formats.executorch.delegates import DelegateBlob, call_with_body
 from tracer.formats.executorch.instructions import Instruction, read_instructions, read_operators
 from tracer.formats.executorch.registers import Registers
 from tracer.formats.executorch.schema import DTYPES, SLOT
@@ -15,7 +15,7 @@ from tracer.formats.executorch.values import read_entries
 from tracer.formats.sharing import AttributePool
 from tracer.formats.torch.calls import WRITTEN_ARGUMENTS, call_node
 from tracer.ir.graph import Graph, Node, Value
-from tracer.wire.flatbuffer import FlatTable, listed
+from tracer.wire.flatbuffer import FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns
 
 _MOST_NESTING = 48
@@ -25,6 +25,8 @@ _DTYPE_ARGUMENTS = ("dtype", "out_dtype", "output_dtype")
 
 
 class PlanReader:
+    """Reads one method. Its branches and loops are jumps, which become nodes with bodies."""
+
     def __init__(self, plan: FlatTable, storage: SegmentStorage) -> None:
         self._plan = plan
         values = FlatColumns.of(plan, SLOT["ExecutionPlan.values"])
@@ -56,6 +58,7 @@ class PlanReader:
         return Graph(name, inputs, outputs, registers.nodes, constants, buffers=buffers)
 
     def _interface(self, side: str) -> list[int]:
+        """The method's "inputs" or "outputs", without those that are no tensor or number."""
         indices = self._plan.numbers(SLOT[f"ExecutionPlan.{side}"], "i")
         return [index for index in indices if self.registers.entry(index).declared]
 
@@ -80,13 +83,13 @@ class PlanReader:
             place = after
 
     def _kernel(self, name: str, call: Instruction) -> Node:
-        """The arguments are the schema's, with its out tensors, and then what the call returns."""
+        """The call lists the schema's arguments, its out tensors, and then what it returns."""
         registers, given = self.registers, call.arguments
-        operator = listed(self._operators, call.subject, "operator")
+        operator = checked_item(self._operators, call.subject, "operator")
         op, callee, names = operator.op, operator.callee, operator.names
-        written = registers.members(listed(given, len(given) - 1, "argument"))
+        written = registers.members(checked_item(given, len(given) - 1, "argument"))
         if callee == _STACKING:  # it copies a row into its first operand
-            row = {"self": registers.argument(listed(given, 1, "argument"))}
+            row = {"self": registers.argument(checked_item(given, 1, "argument"))}
             return call_node(name, op, callee, row, [Value(str(given[0]))])
         if names is None or not self._are_results(given[len(names) :], written):
             # An op on numbers has no out tensors, and may write to one of its own operands.
@@ -104,7 +107,7 @@ class PlanReader:
                 results.append(registers.write(index, is_inferred=bool(names)))
                 are_tensors &= entry.kind == "Tensor"
         for place in WRITTEN_ARGUMENTS.get(callee, ()):
-            results.append(registers.write(listed(given, place, "argument")))
+            results.append(registers.write(checked_item(given, place, "argument")))
         if operator.is_typed_by_result and results and results[0].declared:
             arguments["dtype"] = results[0].declared.dtype
         if names and are_tensors:
@@ -122,9 +125,9 @@ class PlanReader:
     def _delegate(self, name: str, call: Instruction) -> Node:
         """The arguments are the inputs and then the results. Nothing says where the inputs end."""
         registers, given = self.registers, call.arguments
-        delegate = listed(self.delegates, call.subject, "delegate")
-        if delegate.inside:
-            return nesting_call(name, delegate.inside, given, registers)
+        delegate = checked_item(self.delegates, call.subject, "delegate")
+        if delegate.body:
+            return call_with_body(name, delegate.body, given, registers)
         cut = max(len(given) - 1, 0)
         while cut and registers.entry(given[cut - 1]).kind == "Tensor":
             if registers.holds_data(given[cut - 1]) or given[cut - 1] in self._kernel_results:
@@ -190,7 +193,7 @@ class PlanReader:
     def _loop(self, start: int, jump: int, depth: int) -> Node:
         registers = self.registers
         compared = self._instructions[jump - 1].arguments
-        counter, length = (listed(compared, place, "argument") for place in (0, 1))
+        counter, length = (checked_item(compared, place, "argument") for place in (0, 1))
         outer, before = registers.nodes, registers.current
         registers.nodes, registers.current = [], dict(before)
         number = registers.write(counter)

@@ -1,4 +1,7 @@
-"""Which tensor each index of a plan stands for, as its instructions are read in order."""
+"""Tracks which value each entry of a method's table holds, as its instructions are read in order.
+
+Instructions name entries by index, and write to them as a processor writes to registers.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from tracer.formats.torch.calls import NumberResult, call_node
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Interval
-from tracer.wire.flatbuffer import listed
+from tracer.wire.flatbuffer import checked_item
 
 _INDEXED = ("IntList", "TensorList", "OptionalTensorList")
 
@@ -27,14 +30,21 @@ class Registers:
 
     def entry(self, index: int) -> ValueEntry:
         entries = self._entries
-        return entries[index] if 0 <= index < len(entries) else listed(entries, index, "value")
+        return (
+            entries[index] if 0 <= index < len(entries) else checked_item(entries, index, "value")
+        )
 
     def members(self, index: int) -> list[int]:
+        """The items of a list of tensors, or else the entry itself."""
         entry = self.entry(index)
         return list(entry.content) if entry.kind == "TensorList" else [index]
 
     def write(self, index: int, *, is_inferred: bool = False) -> Value:
-        """A dynamic tensor's bounds only size its memory. They stand in where no rule says more."""
+        """Gives an entry a new value.
+
+        A dynamic tensor's stored sizes are only bounds for its memory. With `is_inferred` they are
+        dropped, since a rule works the shape out.
+        """
         entry = self.entry(index)
         declared = entry.declared
         if is_inferred and declared and Interval in map(type, declared.shape or ()):
@@ -45,7 +55,7 @@ class Registers:
         return value
 
     def holds_data(self, index: int) -> bool:
-        """Whether a delegate that is given this index reads it. Nothing in the file says so."""
+        """Whether an entry has data by now, so that a delegate reads it and does not write it."""
         entry = self.entry(index)
         if index in self.current or index in self.state or entry.constant or entry.name:
             return True
@@ -64,6 +74,7 @@ class Registers:
         return entry.content
 
     def value(self, index: int) -> Value:
+        """What an entry holds now. If nothing wrote it, it is a constant, a view or state."""
         value = self.current.get(index) or self.constants.get(index) or self.state.get(index)
         if value is None:
             entry = self.entry(index)
@@ -80,7 +91,7 @@ class Registers:
         return value
 
     def _view(self, index: int, base: Value) -> Value:
-        """A view of static shape has no instruction: it is planned onto its base's memory."""
+        """Adds a node for a view. The file has no instruction for it: it only shares memory."""
         value = self.write(index)
         size = list(value.declared.shape or ()) if value.declared else []
         arguments = {"self": base, "size": [n if isinstance(n, int) else -1 for n in size]}

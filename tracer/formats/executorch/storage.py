@@ -1,4 +1,4 @@
-"""Where a program's constants lie: in its buffers, in a segment after it, or in a .ptd file."""
+"""Finds a program's constants: in its buffers, in a segment after it, or in a .ptd file."""
 
 from __future__ import annotations
 
@@ -11,25 +11,31 @@ from tracer.formats.source import Source
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Notice
 from tracer.ir.unread import Part, Unread
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, checked_item
 
 # Each file's second header, and where in the file it says at which byte the segments begin.
 _SEGMENT_BASES = {b"eh00": 24, b"FH01": 32}
 
 
 class SegmentStorage:
+    """The bytes of one program's weights. A segment is a run of bytes after the FlatBuffer."""
+
     def __init__(self, source: Source, buffer: FlatBuffer, program: FlatTable) -> None:
         self._source = source
         self._buffers = program.tables(SLOT["Program.constant_buffer"])
         self._looks_outside = False
         self.files: list[str] = []
-        self.missing_count = 0
+        self.missing_count = 0  # of the constants whose bytes are not there
         self.shared: dict[Hashable, Constant] = {}  # the weights that delegates have read
         self.charge = buffer.charge
         self._buffer, self._program = buffer, program
-        self._constants = self._listed(program.table(SLOT["Program.constant_segment"]))
+        self._constants = self._segment_with_offsets(
+            program.table(SLOT["Program.constant_segment"])
+        )
 
-    def _listed(self, listing: FlatTable | None) -> tuple[memoryview, tuple[int, ...]]:
+    def _segment_with_offsets(
+        self, listing: FlatTable | None
+    ) -> tuple[memoryview, tuple[int, ...]]:
         """A segment, and where in it each tensor starts."""
         if listing is None:
             return memoryview(b""), ()
@@ -41,7 +47,9 @@ class SegmentStorage:
     def mutable(self, number: int, index: int) -> memoryview:
         """As `stored`, for the first value of a mutable buffer."""
         listings = self._program.tables(SLOT["Program.mutable_data_segments"])
-        segment, offsets = self._listed(listings[number] if number < len(listings) else None)
+        segment, offsets = self._segment_with_offsets(
+            listings[number] if number < len(listings) else None
+        )
         return segment[offsets[index] :] if index < len(offsets) else memoryview(b"")
 
     def stored(self, index: int) -> memoryview:
@@ -69,7 +77,7 @@ class SegmentStorage:
 
     @cached_property
     def _external(self) -> dict[str, memoryview | None]:
-        """A program does not name its .ptd files, so only one with its own stem is trusted."""
+        """The named data in the .ptd file. A program names none, so we take the one of its name."""
         data = self._source.beside(self._source.namesake(".ptd"))
         if isinstance(data, str) or data[4:8] != b"FT01":
             return {}
@@ -83,13 +91,13 @@ class SegmentStorage:
         """A delegate's compiled program; None if the file lacks some of it."""
         index = place.scalar(SLOT["BackendDelegateDataReference.index"], "I")
         if place.scalar(SLOT["BackendDelegateDataReference.location"], "b"):
-            return listed(self._whole_segments, index, "segment")
+            return checked_item(self._whole_segments, index, "segment")
         inline = self._program.tables(SLOT["Program.backend_delegate_data"])
-        return listed(inline, index, "delegate").blob(SLOT["BackendDelegateInlineData.data"])
+        return checked_item(inline, index, "delegate").blob(SLOT["BackendDelegateInlineData.data"])
 
     @cached_property
     def _whole_segments(self) -> list[memoryview | None]:
-        return _whole(self._buffer, self._program.tables(SLOT["Program.segments"]))
+        return _complete_segments(self._buffer, self._program.tables(SLOT["Program.segments"]))
 
     @cached_property
     def _by_name(self) -> dict[str, memoryview | None]:
@@ -116,26 +124,26 @@ class SegmentStorage:
         return [Notice("missing-weights", "warning", message)] if self.missing_count else []
 
 
-def _segments(buffer: FlatBuffer, listed: list[FlatTable]) -> list[memoryview]:
+def _segments(buffer: FlatBuffer, tables: list[FlatTable]) -> list[memoryview]:
     place = _SEGMENT_BASES.get(bytes(buffer.data[8:12]))
     if place is None:
         return []
     (base,) = struct.unpack("<Q", buffer.span(place, 8))
-    starts = [base + segment.scalar(SLOT["DataSegment.offset"], "Q") for segment in listed]
-    sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in listed]
+    starts = [base + segment.scalar(SLOT["DataSegment.offset"], "Q") for segment in tables]
+    sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in tables]
     return [buffer.data[start : start + size] for start, size in zip(starts, sizes)]
 
 
-def _whole(buffer: FlatBuffer, listed: list[FlatTable]) -> list[memoryview | None]:
+def _complete_segments(buffer: FlatBuffer, tables: list[FlatTable]) -> list[memoryview | None]:
     """As `_segments`, with None for one that is cut short."""
-    sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in listed]
+    sizes = [segment.scalar(SLOT["DataSegment.size"], "Q") for segment in tables]
     return [
-        one if len(one) == size else None for one, size in zip(_segments(buffer, listed), sizes)
+        one if len(one) == size else None for one, size in zip(_segments(buffer, tables), sizes)
     ]
 
 
 def _named(buffer: FlatBuffer, root: FlatTable, kind: str) -> dict[str, memoryview | None]:
-    segments = dict(enumerate(_whole(buffer, root.tables(SLOT[f"{kind}.segments"]))))
+    segments = dict(enumerate(_complete_segments(buffer, root.tables(SLOT[f"{kind}.segments"]))))
     return {
         entry.text(SLOT["NamedData.key"]): segments.get(
             entry.scalar(SLOT["NamedData.segment_index"], "I")

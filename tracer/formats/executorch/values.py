@@ -14,7 +14,7 @@ from tracer.formats.torch.weights import strided
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Value
 from tracer.ir.types import Declared, Interval
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns, by_kind
 
 # By kind: the type code of a number, its default, and its element type.
@@ -55,7 +55,7 @@ def entry_of(value: FlatTable, storage: SegmentStorage) -> ValueEntry:
 def _entries_of_kind(
     storage: SegmentStorage, number: int, tables: FlatColumns
 ) -> Iterable[ValueEntry]:
-    kind = listed(["Null", *VALUE_KINDS], number, "value kind")
+    kind = checked_item(["Null", *VALUE_KINDS], number, "value kind")
     if kind == "Tensor":
         return _tensor_entries(tables, storage)
     if kind in _SCALARS:

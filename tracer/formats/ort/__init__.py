@@ -1,4 +1,4 @@
-"""onnxruntime's own format, .ort, which its mobile and web builds load."""
+"""Reads onnxruntime's own format, .ort, which its mobile and web builds load."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _model(buffer: FlatBuffer) -> Model:
     session, faults = buffer.root(), Faults()
     model = _required(session, "InferenceSession.model")
     graph = OrtGraphReader(faults).graph(_required(model, "Model.graph"), "main", ChainMap())
-    # These lie last in the file, so a cut shows in them first.
+    # These lie last in the file, so reading them shows whether it is truncated.
     texts = {
         field: model.text(SLOT[f"Model.{field}"])
         for field in ("producer_name", "producer_version", "doc_string", "domain")
@@ -81,7 +81,7 @@ def _required(table: FlatTable, field: str) -> FlatTable:
 
 
 def _demands(graph: Graph, opsets: dict[str, int]) -> Demands:
-    """onnxruntime ignores the file's IR version, and the opsets that no node uses."""
+    """The opsets in use. onnxruntime ignores the others, and the file's IR version."""
     from tracer.effects.known import nodes_in
 
     used = {node.dialect for node in nodes_in([graph])}

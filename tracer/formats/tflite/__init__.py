@@ -1,4 +1,4 @@
-"""TFLite (LiteRT) flatbuffers."""
+"""Reads a TFLite (LiteRT) model, which is one FlatBuffer."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def read(source: Source, choices: Choices) -> Model:
 
 @contextmanager
 def _refusing_damage(source: Source) -> Iterator[None]:
-    """Tables are decoded when they are read, and a target reads more of them than a trace."""
+    """Words a FlatBuffer's error for the user. `check --target` may meet one after the trace."""
     try:
         yield
     except FlatBufferError as error:
@@ -89,7 +89,7 @@ def _usage(graph: Graph, index: int, source: Source, root: FlatTable) -> dict[Va
 def _entry_point(
     signatures: dict[str, FlatTable], subgraphs: list[str], wanted: str | None
 ) -> tuple[str | None, int]:
-    """A signature's key and its subgraph. The interpreter's own default is subgraph 0."""
+    """The signature to trace, if any, and its subgraph. The interpreter's default is subgraph 0."""
     slot = SLOT["SignatureDef.subgraph_index"]
     indices = {key: one.scalar(slot, "I") for key, one in signatures.items()}
     if wanted is not None and wanted in indices:
@@ -102,6 +102,7 @@ def _entry_point(
 
 
 def _add_aliases(graph: Graph, signature: FlatTable) -> None:
+    """Lets the user name an input or an output by its key in the signature."""
     for side, values in (("inputs", graph.inputs), ("outputs", graph.outputs)):
         by_id = {value.id: value for value in values}
         for pair in signature.tables(SLOT[f"SignatureDef.{side}"]):

@@ -1,6 +1,7 @@
-"""Tells an activation that no op makes from a stripped weight. The file stores them alike.
+"""Finds the activations that an op reads and no op makes.
 
-LiteRT can run neither, but a stripped model is still worth tracing, so doubt counts for a weight.
+The file stores such a tensor as it stores a weight whose bytes a tool has stripped. LiteRT can run
+neither. But a stripped model is still worth tracing, so in doubt the tensor is taken for a weight.
 """
 
 from __future__ import annotations
@@ -25,9 +26,9 @@ _INDEX_TYPES = ("int32", "int64")  # stripping leaves these, since shapes depend
 
 
 def dangling(nodes: Sequence[Node], dataless: Mapping[Value, Declared | None]) -> list[Value]:
-    """`dataless` has the tensors that nothing makes or fills, with their stated types."""
+    """Those of `dataless` that are activations. It has the tensors without a maker or bytes."""
     on_activations, without_kernels = _ON_ACTIVATIONS.split(), _WITHOUT_KERNELS.split()
-    is_lone = len(dataless) == 1 and _keeps_weights(nodes)
+    is_only_one = len(dataless) == 1 and _keeps_weights(nodes)
     found: dict[Value, None] = {}
     for node in nodes:
         for place, value in enumerate(node.inputs):
@@ -39,13 +40,14 @@ def dangling(nodes: Sequence[Node], dataless: Mapping[Value, Declared | None]) -
             if (
                 None in (stated.shape or ())
                 or (place == 0 and node.op in on_activations)
-                or (is_lone and is_no_kernel)
+                or (is_only_one and is_no_kernel)
             ):
                 found[value] = None
     return list(found)
 
 
 def _keeps_weights(nodes: Sequence[Node]) -> bool:
+    """Whether any weight still has its bytes."""
     constants = (value.constant for node in nodes for value in node.inputs if value)
     return any(
         one

@@ -1,4 +1,4 @@
-"""The locations that a converter stores when it is asked to `serialize_debug_metadata`."""
+"""Reads the source lines of ops, which a converter stores with `serialize_debug_metadata`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracer.formats.locations import Locations
 from tracer.formats.source import Bytes
 from tracer.formats.tflite.metadata import entries_of
 from tracer.ir.origin import Origin
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed, slots
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, checked_item, slots
 from tracer.wire.mlir.locations import Key, Location
 
 # The parts of debug_metadata.fbs that are read.
@@ -26,7 +26,7 @@ _CALL_SITE, _FILE, _FUSED, _NAME = range(1, 5)  # the kinds of location
 
 
 class DebugMetadata:
-    """What is damaged says nothing."""
+    """A model's table of source locations. A damaged part is ignored."""
 
     def __init__(self, model: FlatTable, data: Bytes) -> None:
         self._operators: list[list[FlatTable]] = []
@@ -34,7 +34,7 @@ class DebugMetadata:
         self._locations = Locations(self._location)
         with suppress(FlatBufferError, KeyError):
             root = FlatBuffer(entries_of(model, data)["debug_metadata"]).root()
-            stored = listed(root.tables(SLOT["Root.entries"]), 0, "entry")
+            stored = checked_item(root.tables(SLOT["Root.entries"]), 0, "entry")
             kinds = stored.numbers(SLOT["Conversion.kinds"], "B")
             attributes = enumerate(zip(kinds, stored.tables(SLOT["Conversion.attributes"])))
             self._attributes = {at: one for at, (kind, one) in attributes if kind == _LOCATION}
@@ -42,9 +42,11 @@ class DebugMetadata:
             self._operators = [one.tables(SLOT["Subgraph.operators"]) for one in subgraphs]
 
     def origin(self, subgraph: int, operator: int, named: Origin) -> Origin:
-        """`named` is what its result's name tells, which for an output of the model is little."""
+        """An op's origin. `named` is what the name of its result already tells."""
         with suppress(FlatBufferError):
-            stored = listed(listed(self._operators, subgraph, "subgraph"), operator, "operator")
+            stored = checked_item(
+                checked_item(self._operators, subgraph, "subgraph"), operator, "operator"
+            )
             for index in stored.numbers(SLOT["Operator.attributes"], "I"):
                 if found := self._locations.origin(index):
                     names = tuple(dict.fromkeys(found.names + named.names))

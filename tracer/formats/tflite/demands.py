@@ -1,4 +1,4 @@
-"""What loaders look at in the whole file, also where no traced op leads to it."""
+"""Counts what a runtime checks in the whole file, even in subgraphs that are not traced."""
 
 from __future__ import annotations
 

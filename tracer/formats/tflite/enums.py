@@ -42,7 +42,7 @@ _DTYPES = """
 """
 DTYPES = _DTYPES.split()
 
-# Those that options use, by the names that the field table gives them.
+# The enums that options use, by their names in `fields`.
 ENUMS = {
     "activation": ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"),
     "algorithm": ("DEFAULT", "PHILOX", "THREEFRY"),

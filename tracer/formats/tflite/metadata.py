@@ -1,4 +1,4 @@
-"""A model's metadata, and the files that are zipped after the model.
+"""Reads a model's metadata, and the files in the zip archive that may follow the model.
 
 TFLITE_METADATA describes inputs and outputs. The Task Library and MediaPipe apply it: they
 normalise images, look up labels, and so on.
@@ -17,7 +17,7 @@ from tracer.formats.usage import described, text_or_size
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph, Usage, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed, slots
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, checked_item, slots
 
 # The parts of metadata_schema.fbs that are read.
 SLOT = slots(
@@ -45,7 +45,9 @@ def entries_of(model: FlatTable, data: Bytes) -> dict[str, memoryview]:
         entries = model.tables(MODEL_SLOT["Model.metadata"])
         buffers = model.tables(MODEL_SLOT["Model.buffers"]) if entries else []
         for entry in entries:
-            buffer = listed(buffers, entry.scalar(MODEL_SLOT["Metadata.buffer"], "I"), "buffer")
+            buffer = checked_item(
+                buffers, entry.scalar(MODEL_SLOT["Metadata.buffer"], "I"), "buffer"
+            )
             start = buffer.scalar(MODEL_SLOT["Buffer.offset"], "Q")
             end = start + buffer.scalar(MODEL_SLOT["Buffer.size"], "Q")
             stored = buffer.blob(MODEL_SLOT["Buffer.data"]) or memoryview(data)[start:end]
@@ -54,10 +56,10 @@ def entries_of(model: FlatTable, data: Bytes) -> dict[str, memoryview]:
 
 
 def usage(graph: Graph, index: int, data: Bytes, model: FlatTable) -> dict[Value, Usage]:
-    """For the subgraph at `index`. Metadata that is damaged says nothing."""
+    """How to feed and read the subgraph at `index`. Damaged metadata is ignored."""
     with suppress(FlatBufferError, KeyError):
         root = FlatBuffer(entries_of(model, data)["TFLITE_METADATA"]).root()
-        subgraph = listed(root.tables(SLOT["Model.subgraphs"]), index, "subgraph")
+        subgraph = checked_item(root.tables(SLOT["Model.subgraphs"]), index, "subgraph")
         return dict(_MetadataReader(data).ports(graph, subgraph))
     return {}
 
@@ -113,7 +115,7 @@ class _MetadataReader:
                 yield from self._files(options.tables(0), "vocabulary")
 
     def _files(self, files: list[FlatTable], role: str | None = None) -> Iterator[tuple[str, Any]]:
-        """The first file of labels is the one that is used, unless a locale is asked for."""
+        """The lines of each file, by its role. Runtimes use the first file of labels by default."""
         seen = set()
         for file in files:
             name = role or _FILES.get(file.scalar(SLOT["File.type"], "b"))

@@ -1,4 +1,4 @@
-"""Gives an operator its dialect and attributes: a builtin, a custom op, or a TensorFlow op."""
+"""Makes a node of each operator: a builtin, a custom op, a TensorFlow op or a StableHLO op."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
 from tracer.ir.unread import Unread
 from tracer.wire import flexbuffer
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns, by_kind
 
 # These stay TFLite's: a subgraph captures nothing, so they pass operands on, as IF and WHILE do.
@@ -41,7 +41,7 @@ def read_code(table: FlatTable) -> OperatorCode:
 
 
 class OperatorReader:
-    """Makes nodes, as yet without operands or results."""
+    """Makes nodes with their attributes. `wiring` adds their operands and results."""
 
     def __init__(self, model: FlatTable, storage: BufferStorage) -> None:
         self._codes = [read_code(code) for code in model.tables(SLOT["Model.operator_codes"])]
@@ -59,7 +59,7 @@ class OperatorReader:
         return nodes
 
     def _of_one_code(self, number: int, operators: FlatColumns) -> list[Node]:
-        op, version, is_custom = listed(self._codes, number, "operator code")
+        op, version, is_custom = checked_item(self._codes, number, "operator code")
         each = self._options.attributes("CUSTOM" if is_custom else op, operators)
         nodes = [Node("", "tflite", op, (), (), attributes, version) for attributes in each]
         for node in nodes if is_custom or op.startswith("STABLEHLO_") else ():
@@ -75,7 +75,7 @@ def as_stablehlo(node: Node) -> None:
     if node.op == "STABLEHLO_COMPOSITE" and node.attributes:
         node.attributes = attributes = dict(node.attributes)
         del attributes["composite_attributes_format"]
-        attributes["composite_attributes"] = _map(attributes["composite_attributes"])
+        attributes["composite_attributes"] = _custom_attributes(attributes["composite_attributes"])
     if node.op not in _CONTROL_FLOW:
         node.dialect, node.rule = "stablehlo", node.op.removeprefix("STABLEHLO_").lower()
         if algorithm := node.attributes.get("algorithm"):  # the one that has another name
@@ -118,7 +118,7 @@ def _add_custom_options(node: Node, operator: FlatTable, storage: BufferStorage)
         if node.extension == "flex" and inner not in ("", node.rule):
             node.op, node.rule = f"Flex{inner}", inner  # the delegate goes by the NodeDef
     else:
-        node.attributes = attributes = _map(data)
+        node.attributes = attributes = _custom_attributes(data)
         place = attributes.get("bytecode_offset"), attributes.get("bytecode_size")
         if isinstance(place[0], int) and isinstance(place[1], int):  # a DISPATCH_OP, for an NPU
             code_of_op = storage.appended(place[0], place[1]) or b""
@@ -126,7 +126,7 @@ def _add_custom_options(node: Node, operator: FlatTable, storage: BufferStorage)
 
 
 def _node_definition(data: memoryview) -> bytes | None:
-    """A Flex op's options are its TensorFlow name and its NodeDef."""
+    """The NodeDef in a Flex op's options, which hold the op's name and then that."""
     try:
         match flexbuffer.decode(data, raw_strings=True):
             case [_, bytes(definition)]:
@@ -136,8 +136,8 @@ def _node_definition(data: memoryview) -> bytes | None:
     return None
 
 
-def _map(data: bytes | memoryview) -> dict[str, Any]:
-    """Most kernels take a FlexBuffer map. Some take a C struct or a whole compiled program."""
+def _custom_attributes(data: bytes | memoryview) -> dict[str, Any]:
+    """Custom options as attributes. Most are a FlexBuffer map; a C struct stays as bytes."""
     if not data:
         return {}
     if len(data) > 2 and data[-2] >> 2 == flexbuffer.MAP:

@@ -18,6 +18,8 @@ _UNIONS = {
 
 
 class OptionField(NamedTuple):
+    """One field of a builtin's options, parsed from its row in `fields`."""
+
     slot: int
     name: str
     code: str  # of `struct`, or "blob"

@@ -1,4 +1,7 @@
-"""Early converters had no mark for a dynamic dim, and stored a 1. These are not claims."""
+"""Finds the stored sizes of 1 that only stand for a dynamic dim.
+
+Early converters had no way to mark such a dim. Their 1 must not be taken for the true size.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from dataclasses import replace
 
 from tracer.ir.graph import Node, Value
 
-# For each op whose result's size may depend on an operand's contents, those operands.
+# For each op, the operands whose values may decide the size of its result.
 _SIZED_BY = {
     "BATCH_TO_SPACE_ND": (1, 2),
     "BROADCAST_TO": (1,),

@@ -11,7 +11,7 @@ from tracer.formats.faults import UNREADABLE
 from tracer.formats.tflite.schema import SLOT
 from tracer.ir.constant import Coding, Constant, Quantization
 from tracer.ir.graph import Value
-from tracer.wire.flatbuffer import listed
+from tracer.wire.flatbuffer import checked_item
 from tracer.wire.flatcolumns import FlatColumns
 
 _BLOCKWISE, _MULTI_AXIS = 2, 3  # in the union QuantizationDetails
@@ -62,7 +62,7 @@ class QuantizationReader:
         # A writer that leaves the field out gives tensor 0, which is an input and no zero point.
         if details.has(slot := SLOT["BlockwiseQuantization.zero_points"]):
             indices += [index for index in [details.scalar(slot, "i")] if index >= 0]
-        parts = [listed(values, index, "tensor").constant for index in indices]
+        parts = [checked_item(values, index, "tensor").constant for index in indices]
         if not all(part and part.size == count for part in parts):
             return unknown
         # Copies, since a damaged file can make a tensor its own scale.

@@ -1,4 +1,4 @@
-"""The parts of TFLite's schema.fbs that are read, but for the options, which are in `fields`."""
+"""The tables of TFLite's schema.fbs that are read. The ops' options are in `fields`."""
 
 from tracer.wire.flatbuffer import slots
 

@@ -11,11 +11,13 @@ from tracer.formats.tflite.schema import SLOT, UNREAD_FIELDS
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice, Value
-from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns
 
 
 class BufferStorage:
+    """The weights of one model. It also collects what is missing or damaged in the file."""
+
     def __init__(self, source: Source, buffer: FlatBuffer, model: FlatTable) -> None:
         self._source = source
         self._buffer, self._model, self._data = buffer, model, buffer.data
@@ -60,7 +62,7 @@ class BufferStorage:
         table = self._external.get(identity)
         if table is None:
             raise InputError(f"this TFLite model is damaged: it has no external buffer {identity}")
-        name = listed(
+        name = checked_item(
             self._groups, table.scalar(SLOT["ExternalBuffer.group"], "I"), "external file"
         )
         if name not in self.files:
@@ -91,7 +93,7 @@ class BufferStorage:
         return missing + self.damage.notices()
 
     def _flaw(self) -> str | None:
-        """In what was read so far, and in the small parts that a trace does not need."""
+        """What LiteRT's verifier would refuse, in the parts that were read and in the rest."""
         model = self._model
         try:
             model.text(SLOT["Model.description"])
@@ -115,7 +117,7 @@ class BufferStorage:
 
 
 def strings(data: memoryview) -> list[bytes]:
-    """A string tensor is a count, each string's offset, the end's offset, and the bytes."""
+    """Decodes a string tensor: a count, each string's offset, the end's offset, and the bytes."""
     count = int.from_bytes(data[:4], "little")
     if 4 * (count + 2) > len(data):
         raise InputError("this TFLite model is damaged: a string constant is cut short")

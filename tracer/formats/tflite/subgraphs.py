@@ -19,7 +19,7 @@ from tracer.formats.tflite.wiring import Wiring, link_variable_reads
 from tracer.ir.graph import Graph, Node
 from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
-from tracer.wire.flatbuffer import FlatTable, listed
+from tracer.wire.flatbuffer import FlatTable, checked_item
 from tracer.wire.flatcolumns import FlatColumns
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ _SORT = "sort the ops; a delegate does that for itself, but LiteRT's own kernels
 
 
 class Subgraphs:
+    """A model's subgraphs. Each has a unique name, by which ops call it."""
+
     def __init__(self, model: FlatTable, storage: BufferStorage, data: Bytes) -> None:
         self._model, self._data = model, data
         self._tables = model.tables(SLOT["Model.subgraphs"])
@@ -65,13 +67,13 @@ class Subgraphs:
         return graph, called
 
     def custom_ops(self) -> Iterator[Node]:
-        """Those of every subgraph, reached or not."""
+        """The custom ops of every subgraph, even of those that are not traced."""
         for table in self._tables if self._operators.has_custom_ops else ():
             nodes = self._operators.nodes(FlatColumns.of(table, SLOT["SubGraph.operators"]))
             yield from (node for node in nodes if node.extension)
 
     def _graph(self, index: int, is_main: bool) -> Graph:
-        table = listed(self._tables, index, "subgraph")
+        table = checked_item(self._tables, index, "subgraph")
         tensors = SubgraphTensors(table, self._storage)
         operators = FlatColumns.of(table, SLOT["SubGraph.operators"])
         self._storage.tables_read.append(("Operator", operators))
@@ -120,9 +122,10 @@ class Subgraphs:
         }
 
     def _called(self, index: Any) -> Any:
+        """The name of a subgraph, or of each in a list. They are noted to be read later."""
         if isinstance(index, list):
             return [self._called(each) for each in index]
-        name = listed(self.names, index, "subgraph")
+        name = checked_item(self.names, index, "subgraph")
         self._pending.append(index)
         return name
 
@@ -133,5 +136,5 @@ def _calls_subgraphs(op: str) -> bool:
 
 
 def _origin(name: str) -> Origin:
-    """A tensor has the names of the ops that the converter fused to make it."""
+    """A tensor's name lists the ops that the converter fused to make it, joined by ";"."""
     return origin_named(*filter(None, name.split(";")))

@@ -85,7 +85,7 @@ class SubgraphTensors:
                 constant.payload = partial(_densified, how, data, dtype, shape)
             elif len(data) > size:  # LiteRT lets a buffer be padded
                 constant.payload = data[:size]
-            elif len(data) < size:  # so are LiteRT Micro's palettes, and weights that were cut out
+            elif len(data) < size:  # as with LiteRT Micro's palettes, and cut-out weights
                 name = value.name or value.id
                 self._storage.damage.wrong_length(name, constant, len(data), size, "bytes")
 

@@ -15,7 +15,7 @@ from tracer.formats.tflite.storage import BufferStorage
 from tracer.formats.tflite.tensors import SubgraphTensors
 from tracer.ir.graph import Node, Value
 from tracer.ir.types import Declared
-from tracer.wire.flatbuffer import listed
+from tracer.wire.flatbuffer import checked_item
 from tracer.wire.flatcolumns import FlatColumns
 
 _LEFT_OUT = -1  # the index of an optional operand that is not given
@@ -73,7 +73,7 @@ class Wiring:
         """The value that a tensor holds now. One that nothing has written is a constant."""
         if index in self._current or index == _LEFT_OUT:
             return self._current.get(index)
-        value = self._unused.pop(index, None) or listed(self._tensors.values, index, "tensor")
+        value = self._unused.pop(index, None) or checked_item(self._tensors.values, index, "tensor")
         if value.constant is None:
             self._dataless[value] = value.declared
             value.constant = self._tensors.unwritten(index)
@@ -88,7 +88,7 @@ class Wiring:
 
     def _rewritten(self, index: int) -> Value:
         """The value for a write to a tensor that was read or written before."""
-        value = listed(self._tensors.values, index, "tensor")
+        value = checked_item(self._tensors.values, index, "tensor")
         if self._current[index] in self._storage.stripped:
             # It was read before it is made: the ops are out of order, or in a cycle.
             self.has_early_reads = True

@@ -1,4 +1,4 @@
-"""The graph in an XNNPACK delegate, as nodes of the "xnnpack" dialect.
+"""Reads the graph in an XNNPACK delegate, as nodes of the "xnnpack" dialect.
 
 A node's `input_codings` and `output_coding` are those of `XnnTensor`, where any is quantised.
 """
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.xnnpack import schema
 from tracer.formats.executorch.xnnpack.schema import SLOT, NewerError
-from tracer.formats.executorch.xnnpack.tensors import XnnTensor, XnnTensorReader, whole
+from tracer.formats.executorch.xnnpack.tensors import XnnTensor, XnnTensorReader, known_table
 from tracer.formats.sharing import AttributePool
 from tracer.ir.graph import Graph, Node, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
@@ -22,7 +22,7 @@ _INPUT, _OUTPUT = 1, 2
 # The ops whose results the runtime clamps. It ignores the bounds of any other.
 _CLAMPED = {"Add", "Subtract", "Multiply", "Div", "Clamp", "FullyConnected", "GlobalAvgPooling2d"}
 _CLAMPED |= {"Conv2d", "DepthwiseConv2d", "ConvTranspose2d", "AvgPooling2d", "MaxPooling2d"}
-# The flags that each op's rule reads. Others stay in `flags`, which none reads.
+# The flags that each op's rule reads. Others stay in `flags`, so the diff sees them as unread.
 _FLAGS = {
     "FullyConnected": {"transpose_weights": 1},
     "BatchMatrixMultiply": {"transpose_b": 1},
@@ -31,14 +31,14 @@ _FLAGS = {
 }
 
 
-class Delegated(NamedTuple):
+class DelegateGraph(NamedTuple):
     graph: Graph
     # Where each of the graph's inputs and outputs is among the arguments of a call.
     inputs: list[int]
     outputs: list[int]
 
 
-def read(data: memoryview, storage: SegmentStorage, name: str) -> Delegated:
+def read(data: memoryview, storage: SegmentStorage, name: str) -> DelegateGraph:
     """Raises FlatBufferError if the graph is damaged, and NewerError if it is not understood."""
     weights = data[:0]
     if bytes(data[4:8]) == b"XH00":
@@ -49,10 +49,10 @@ def read(data: memoryview, storage: SegmentStorage, name: str) -> Delegated:
     if bytes(data[4:8]) not in (b"XN00", b"XN01"):
         raise NewerError(f"the version {bytes(data[4:8])!r}")
     storage.charge(len(data))
-    root = whole(FlatBuffer(data).root(), "XNNGraph")
+    root = known_table(FlatBuffer(data).root(), "XNNGraph")
     reader = XnnTensorReader(root, weights, storage, f"{name}:t")
     tensors = {one.id: one for one in map(reader.read, root.tables(SLOT["XNNGraph.xvalues"]))}
-    # Two tensors at one place are one, as it was last defined.
+    # Two tensors with the same place among the arguments are one: the later one.
     ends = {one.place: one for one in tensors.values() if one.flags & (_INPUT | _OUTPUT)}
     tensors |= {
         id: ends[one.place] for id, one in tensors.items() if one.flags & (_INPUT | _OUTPUT)
@@ -63,12 +63,12 @@ def read(data: memoryview, storage: SegmentStorage, name: str) -> Delegated:
     )
     pool, nodes = AttributePool(), []
     for index, table in enumerate(root.tables(SLOT["XNNGraph.xnodes"])):
-        node = _node(f"{name}:{index}", whole(table, "XNode"), tensors)
+        node = _node(f"{name}:{index}", known_table(table, "XNode"), tensors)
         node.attributes = pool.shared(dict(node.attributes))
         nodes.append(node)
     constants = [one.value for one in tensors.values() if one.value.constant]
     fed, made = ([ends[place].value for place in side] for side in (inputs, outputs))
-    return Delegated(Graph(f"delegate {name}", fed, made, nodes, constants), inputs, outputs)
+    return DelegateGraph(Graph(f"delegate {name}", fed, made, nodes, constants), inputs, outputs)
 
 
 def _node(name: str, stored: FlatTable, tensors: Mapping[int, XnnTensor]) -> Node:
@@ -76,7 +76,7 @@ def _node(name: str, stored: FlatTable, tensors: Mapping[int, XnnTensor]) -> Nod
     if not 0 < code <= len(schema.OPS):
         raise NewerError(f"the op {code}")
     op = schema.OPS[code - 1]
-    table = whole(stored.table(SLOT["XNode.xnode_union"]), op, len(schema.FIELDS[op]))
+    table = known_table(stored.table(SLOT["XNode.xnode_union"]), op, len(schema.FIELDS[op]))
     attributes: dict[str, Any] = {}
     given: list[int] = []
     made: list[int] = []
@@ -103,9 +103,9 @@ def _node(name: str, stored: FlatTable, tensors: Mapping[int, XnnTensor]) -> Nod
     if any(one.value.constant for one in results):
         raise FlatBufferError(f"its op {name} writes to a constant")
     if any(one.coding for one in operands):
-        attributes["input_codings"] = [_plain(one) for one in operands]
+        attributes["input_codings"] = [_coding_attribute(one) for one in operands]
     if results[0].coding:
-        attributes["output_coding"] = _plain(results[0])
+        attributes["output_coding"] = _coding_attribute(results[0])
     if op == "ArgMaxPooling2d":
         results[1].value.declared = None  # the indices are stated to be floats
     inputs: list[Value] = [one.value for one in operands]
@@ -118,5 +118,5 @@ def _tensor(number: int, tensors: Mapping[int, XnnTensor]) -> XnnTensor:
     return tensors[number]
 
 
-def _plain(tensor: XnnTensor) -> list[float] | int | None:
+def _coding_attribute(tensor: XnnTensor) -> list[float] | int | None:
     return list(tensor.coding) if isinstance(tensor.coding, tuple) else tensor.coding

@@ -1,4 +1,4 @@
-"""The graph's tensors: types, scales, and weights that stay in the file."""
+"""Reads an XNNPACK graph's tensors: types, scales, and weights that stay in the file."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from tracer.formats.executorch.xnnpack.schema import DTYPES, QUANTIZATIONS, SLOT
 from tracer.formats.limits import check_rank
 from tracer.ir.constant import Absent, Coding, Constant
 from tracer.ir.graph import Value
-from tracer.wire.flatbuffer import FlatBufferError, FlatTable, listed
+from tracer.wire.flatbuffer import FlatBufferError, FlatTable, checked_item
 
 _PLAIN, _QUANTIZED = 1, 2
-_MIDDLE = 8  # 4-bit codes are stored with half of their range added
-_LOST = Absent("the program's constants")
+_INT4_ZERO_POINT = 8  # 4-bit codes are stored with half of their range added
+_MISSING = Absent("the program's constants")
 
 
 class XnnTensor(NamedTuple):
@@ -25,12 +25,12 @@ class XnnTensor(NamedTuple):
     id: int
     place: int  # among the arguments of the delegate's call, if `flags` make it one
     flags: int
-    # Of a tensor that is computed: its scale and zero point, or over how many axes it finds them.
+    # For an activation: its scale and zero point, or how many last axes each run finds them over.
     coding: tuple[float, int] | int | None
 
 
-def whole(table: FlatTable | None, kind: str, count: int = 0) -> FlatTable:
-    """A table that must be there, with no more fields than its kind has, or than `count`."""
+def known_table(table: FlatTable | None, kind: str, count: int = 0) -> FlatTable:
+    """Checks that a table is there, and has no field that our schema lacks (or past `count`)."""
     if table is None:
         raise FlatBufferError(f"one of its {kind} tables is missing")
     if table.has_more_than(count or len(TABLES[kind].split())):
@@ -42,7 +42,7 @@ class XnnTensorReader:
     def __init__(
         self, graph: FlatTable, data: memoryview, storage: SegmentStorage, prefix: str
     ) -> None:
-        """`data` follows the graph, and held its weights before there was named data."""
+        """`data` is the bytes after the graph. Older programs keep the weights there."""
         self._data, self._storage, self._prefix = data, storage, prefix
         self._entries = graph.tables(SLOT["XNNGraph.constant_data"])
         self._buffers = graph.tables(SLOT["XNNGraph.constant_buffer"])
@@ -51,16 +51,16 @@ class XnnTensorReader:
         kind = stored.scalar(SLOT["XValue.xvalue_union_type"], "B")
         table, scheme, scales = stored.table(SLOT["XValue.xvalue_union"]), "", None
         if kind == _QUANTIZED:
-            outer = whole(table, "XNNQuantizedTensorValue")
+            outer = known_table(table, "XNNQuantizedTensorValue")
             code = outer.scalar(SLOT["XNNQuantizedTensorValue.quant_params_type"], "B")
             if not 0 < code <= len(QUANTIZATIONS):
                 raise NewerError(f"the kind of quantisation {code}")
             scheme = QUANTIZATIONS[code - 1]
-            scales = whole(outer.table(SLOT["XNNQuantizedTensorValue.quant_params"]), scheme)
+            scales = known_table(outer.table(SLOT["XNNQuantizedTensorValue.quant_params"]), scheme)
             table = outer.table(SLOT["XNNQuantizedTensorValue.tensor_value"])
         elif kind != _PLAIN:
             raise NewerError(f"the kind of tensor {kind}")
-        table = whole(table, "XNNTensorValue")
+        table = known_table(table, "XNNTensorValue")
         code = table.scalar(SLOT["XNNTensorValue.datatype"], "h")
         if code not in DTYPES:
             raise NewerError(f"the element type {code}")
@@ -90,7 +90,7 @@ class XnnTensorReader:
         if scheme == "PerTokenDynamicQuant":
             raise FlatBufferError("a constant has no scale")
         axis, kind = table.scalar(SLOT[f"{scheme}.channel_dim"], "i"), "float32"
-        counts: tuple[int, ...] = (listed(shape, axis, "axis"),)
+        counts: tuple[int, ...] = (checked_item(shape, axis, "axis"),)
         block[axis] = 1
         if scheme == "PerChannelGroupQuant":
             size = table.scalar(SLOT["PerChannelGroupQuant.group_size"], "i")
@@ -107,7 +107,9 @@ class XnnTensorReader:
             )
             if len(numbers) != scales.size:
                 raise FlatBufferError(f"weights of {list(shape)} have {len(numbers)} scales")
-        return Coding(tuple(block), scales, self._number("int32", _MIDDLE * (dtype == "uint4")))
+        return Coding(
+            tuple(block), scales, self._number("int32", _INT4_ZERO_POINT * (dtype == "uint4"))
+        )
 
     def _number(self, dtype: str, number: float) -> Constant:
         return self._storage.shared.setdefault((dtype, number), Constant(dtype, (), [number]))
@@ -119,7 +121,7 @@ class XnnTensorReader:
         name, data = self._bytes(index)
         key: Hashable = name or (self._prefix, index), dtype, shape, coding
         if key not in self._storage.shared:
-            constant = self._storage.shared[key] = Constant(dtype, shape, _LOST, coding=coding)
+            constant = self._storage.shared[key] = Constant(dtype, shape, _MISSING, coding=coding)
             is_padded = dtype == "uint4" and len(shape) == 2 and shape[1] % 2
             size = (prod(shape) + shape[0]) // 2 if is_padded else constant.byte_count
             if data is None:
@@ -134,8 +136,8 @@ class XnnTensorReader:
 
     def _bytes(self, index: int) -> tuple[str, memoryview | None]:
         if not self._entries:
-            return "", listed(self._buffers, index, "constant").blob(SLOT["Buffer.storage"])
-        entry = whole(listed(self._entries, index, "constant"), "ConstantDataOffset")
+            return "", checked_item(self._buffers, index, "constant").blob(SLOT["Buffer.storage"])
+        entry = known_table(checked_item(self._entries, index, "constant"), "ConstantDataOffset")
         if name := entry.text(SLOT["ConstantDataOffset.named_key"]):
             return name, self._storage.named(name)
         return "", self._data[entry.scalar(SLOT["ConstantDataOffset.offset"], "Q") :]
@@ -147,7 +149,7 @@ def _per_tensor(table: FlatTable) -> tuple[Any, Any]:
 
 
 def _unpadded(data: memoryview, shape: tuple[int, ...]) -> bytes:
-    """A row with an odd count of 4-bit codes is filled up to whole bytes."""
+    """Takes out the padding that fills each odd row of 4-bit codes up to whole bytes."""
     import numpy as np
 
     rows = np.frombuffer(data, np.uint8).reshape(shape[0], shape[1] // 2 + 1)
