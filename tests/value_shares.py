@@ -2,7 +2,7 @@
 
 A dialect's tests need not feed this: it sees every trace that they make. An op has values if, in
 most of its calls on operands of known sizes, all of its steps have values and no attribute is left
-unread. One that no test traces counts as having none.
+unread. A malformed call does not count, and an op that no test traces counts as having none.
 
 A run of all of a format's folders, such as `pytest tests/dialects/ncnn`, prints its share (with
 `-v` also the ops without values), and fails if the manual's figure is above it or far below it.
@@ -74,7 +74,8 @@ class ValueShares:
             is_refused = any(one.severity == "error" for one in walker.scope.findings)
             for visit in () if is_refused else visits_of(body):
                 node = visit.node
-                if node.dialect in own[0] and is_sized(visit):
+                is_malformed = any(one.skips_rule for one in walker.load_faults.get(visit, ()))
+                if node.dialect in own[0] and is_sized(visit) and not is_malformed:
                     vote = 1 if has_values(visit) else -1
                     self.unreported[f"{node.dialect} {node.rule or node.op}"] += vote
             return body

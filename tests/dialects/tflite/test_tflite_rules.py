@@ -12,10 +12,13 @@ from tests.dialects.tflite.building import (
     ints,
     new_model,
     ones,
+    schema,
     traced,
     type_code,
 )
 from tracer.dialects.registry import dialect_named
+from tracer.formats.source import Choices, Source
+from tracer.formats.tflite import read
 from tracer.formats.tflite.enums import OPERATORS
 from tracer.formats.tflite.operators import as_stablehlo
 from tracer.ir.graph import Node
@@ -57,6 +60,21 @@ def test_sizes_that_depend_on_data_are_named_and_flow_on():
     assert (found[1], picked) == (1, [found[0], 4])
     assert distinct[0].isidentifier()
     assert places == [5]
+
+
+def test_a_sparse_constant_is_made_dense_as_in_litert():
+    net = new_model()
+    starts, columns = schema.Int32VectorT([0, 1, 3]), schema.Int32VectorT([2, 0, 1])
+    levels = [
+        schema.DimensionMetadataT(0, 2),
+        schema.DimensionMetadataT(1, 0, 1, starts, 1, columns),
+    ]
+    stored = schema.BufferT(np.array([5, 6, 7], np.float32).view(np.uint8))
+    sparse = net.stored(stored, (2, 3), sparsity=schema.SparsityParametersT([0, 1], None, levels))
+    dense = net.op("DENSIFY", sparse)
+    assert shapes(net) == [[2, 3]]
+    (ours,) = read(Source(net.file()), Choices()).graph.constants
+    assert ours.constant.read().tolist() == interpreted(net.file()).get_tensor(dense).tolist()
 
 
 def test_a_dense_layer_that_drops_elements_runs_and_is_warned_of():
