@@ -80,6 +80,18 @@ def test_a_sound_model_agrees_and_is_not_searched(quantised):
     assert f"top-1 agrees on {measured['outputs'][0]['top1']['agrees']} of 24" in quantised.text
 
 
+def test_samples_that_the_model_is_unsure_of_leave_it_undecided(quantised):
+    """A large bias on all 200 classes makes the step of the logits coarse."""
+    text = """g (float[1,16] x) => (float[1,200] y) {
+        a = MatMul (x, w1) b = Tanh (a) c = MatMul (b, w2) y = Add (c, bias) }"""
+    bias = np.full(200, 400, "float32")
+    weights = {"w1": WEIGHTS["w1"], "w2": noise(16, 200) / 3, "bias": bias}
+    measured = quantised(text, weights, static)
+    assert (measured["verdict"], measured["outputs"][0]["inconclusive"]) == ("undecided", True)
+    assert "unsure of 24 of 24 samples" in quantised.text
+    assert measured["keep"]["outcome"] == "found"
+
+
 def test_an_outlier_channel(quantised):
     measured = quantised(LAYERS, with_outlier(), static)
     assert worst(measured) == ("different", "two", "outlier-channel")

@@ -25,7 +25,7 @@ X = noise(20, 10)
 def judge(tmp_path):
     """Takes two arrays for what an int8 model gave, whose last ops are `tail`."""
 
-    def scored(tail, first, second, real=None):
+    def scored(tail, first, second, real=None, count=1):
         shape = [*first.shape[:-1], first.shape[-1] // (2 if tail is JOINED else 1)]
         text = f"""g (float{shape} x) => (y) {{
             q = QuantizeLinear (x, step) h = DequantizeLinear (q, step) {tail} }}"""
@@ -33,7 +33,7 @@ def judge(tmp_path):
         side = MeasuredModel(run(load(save(tmp_path / "m.onnx", text, **weights)), Options()))
         (y,) = side.trace.main.outputs
         one = outputs.OutputScorer(TwinTensors(y, y, None), (side, side), None)
-        one.add(first, second, Sample("", ({}, {}), (), False, real))
+        one.add(first, second, Sample("", ({}, {}), (), False, real, count=count))
         return one.scored()
 
     return scored
@@ -184,12 +184,37 @@ def scores_beside_boxes_are_lost(score):
     return JOINED, np.hstack([boxes, boxes * 0 + score]), np.hstack([boxes, boxes * 0])
 
 
+@sides("MOST_KL_IF_UNSURE", 1.5, 3)
+def a_classifier_is_unsure(loss, rows=20):
+    """The top class has a probability of 0.3 in the first rows, and of 0.97 in the others."""
+    first = np.tile(np.float32([5, 0, 0, 0, 0] + [-1] * 5), (20, 1))
+    first[:rows, 0] = 0.7
+    second = first + loss * 1.5 * (np.arange(10) == 1)
+    return DENSE, np.float32(first + 20), np.float32(second + 20), None, 20
+
+
+@sides("MOST_UNSURE", 16, 8)
+def it_is_unsure_of_some_samples(rows):
+    return a_classifier_is_unsure(1.5, rows)
+
+
+def test_samples_that_a_classifier_is_unsure_of_decide_nothing(judge):
+    def verdict(*case):
+        return Measurement(("", ""), {}, None, scored=[judge(*case)]).joined("same")
+
+    verdicts = [verdict(*a_classifier_is_unsure(loss)) for loss in (0.1, 1.5, 3)]
+    assert verdicts == ["same", "undecided", "different"]
+    # A language model is unsure of most tokens of any text.
+    assert verdict(*a_classifier_is_unsure(1.5)[:3]) == "different"
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_limit_parts_two_outputs(name, judge, monkeypatch):
     make, *numbers = CASES[name]
 
     def outcomes():
-        return [judge(*make(number)).whole.agrees for number in numbers]
+        judged = [judge(*make(number)) for number in numbers]
+        return [one.whole.agrees or one.is_inconclusive for one in judged]
 
     assert outcomes() == [True, False]
     usual = getattr(thresholds, name)

@@ -50,6 +50,7 @@ class Classes:
     rows: int = 0
     agreeing: int = 0  # on the top class
     flips: int = 0  # where it changed although it had a clear lead
+    unsure: int = 0  # where before's top class has less than half of the probability
     divergence: float | None = None  # None for labels, which come without their scores
 
     def add(self, rows: int, changed: int, flips: int) -> None:
@@ -72,6 +73,7 @@ class ScoredOutput:
     row_cosine: float | None = None  # the mean, for an embedding
     part: AxisPart | None = None  # the worst
     is_blurred: bool = False  # its error is small beside its size, but not beside its variation
+    is_inconclusive: bool = False  # it is past a limit, on samples that before is unsure of
     # How much of its limit each figure takes: "whole", "top-1", "kl", "cosine" and "part".
     limit_ratios: dict[str, float] = field(default_factory=dict)
 
@@ -217,7 +219,7 @@ class Measurement:
         return "undecided" if self.is_noise or self._leaves_doubt() else "same"
 
     def _differs(self) -> bool:
-        apart = [one for one in self.outputs if not one.agrees]
+        apart = [one.whole for one in self.scored if not (one.whole.agrees or one.is_inconclusive)]
         apart += [one for one in self.tensors if one.is_broken]
         return any(not (self.is_made_up and is_quantised(one.precision)) for one in apart)
 
@@ -240,6 +242,11 @@ class Measurement:
     def is_blurred(self) -> bool:
         """Whether an output's error hides how it varies. The samples may also be too alike."""
         return any(one.is_blurred for one in self.scored)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether an output is past a limit that a sound copy may also pass on these samples."""
+        return any(one.is_inconclusive for one in self.scored)
 
     def joined(self, static: Status) -> Status:
         """Combines this verdict with that of the graphs.

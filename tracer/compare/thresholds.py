@@ -164,6 +164,13 @@ MOST_FLIPS = 0.2
 # A lead is clear from this share of the deviation of the row's logits on, or from twice this many
 # nats. Any rounding turns a near tie.
 CLEAR_LEAD = 0.25
+# A classifier is unsure of a sample if its top class has less than half of the probability. If it
+# is unsure of more than this share, the samples are probably not what it was made for. ResNet-18
+# is unsure of 0.45 of the photos, and of 0.67 to 1 of textures, microscope images and noise.
+MOST_UNSURE = 0.6
+# On such samples, its sound int8 copies have a KL of up to 0.56, and those that change the top
+# class of most photos have 1.3 and up. Below this, a figure past its limit decides nothing.
+MOST_KL_IF_UNSURE = 1.0
 # Logits deviate by between these within a row: ResNet-18's by 1.8. With less, a softmax is so flat
 # that KL sees nothing; with more they are coordinates. Either is held to the limit for values too.
 LEAST_LOGIT_SPREAD, MOST_LOGIT_SPREAD = 0.5, 30

@@ -192,6 +192,7 @@ def use_json(one: ScoredOutput) -> Json:
         "row_cosine": finite(one.row_cosine),
         "part": part and {"axis": part.axis, "indices": part.indices, "sqnr": finite(part.sqnr)},
         "blurred": one.is_blurred,
+        "inconclusive": one.is_inconclusive,
         "failed": [name for name, limit_ratio in one.limit_ratios.items() if limit_ratio > 1],
     }
 

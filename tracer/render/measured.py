@@ -97,6 +97,8 @@ def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
         word = ink("fix", "agrees") if one.whole.agrees else ink("error", "differs")
         if one.is_blurred:
             word = ink("warning", "is blurred")
+        elif one.is_inconclusive:
+            word = ink("warning", "is past a limit")
         elif result.is_noise:
             word = "is close" if one.whole.agrees else ink("warning", "is far off")
         head, text = f"  output {safe(title(one.whole.before.native))} {word}:", figures(one.whole)
@@ -108,6 +110,10 @@ def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
             text += "" if one.whole.is_broken else f" (the limit is {_least(one.whole)})"
         used = accuracy.use_figures(one) if not (result.is_made_up and one.whole.agrees) else []
         yield from (f"{head} {', '.join(used)}", f"    {text}") if used else (f"{head} {text}",)
+        if one.is_inconclusive and (classes := one.classes):
+            count = f"{classes.unsure:,} of {plural(classes.rows, 'sample')}"
+            yield f"    before is unsure of {count} (no class has 50%), so a sound copy may fail"
+            yield "    give --data that the model was made for; if you did, the loss is real"
     if rest := ranked[_MOST_OUTPUTS:]:
         apart = len([one for one in rest if not one.whole.agrees])
         yield f"  {plural(len(rest), 'more output')}, {apart or 'none'} of them past a limit"
@@ -126,6 +132,8 @@ def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
         ran = f"the numbers {measured} on {data}"
     elif result.stops or result.unmeasured > 0:
         ran = "not every output was measured"
+    elif result.is_inconclusive:
+        ran = "the first model is too unsure of this data to tell the accuracy"
     elif result.is_blurred:
         ran = "the error hides how an output varies; if the samples are not all alike, it is lost"
     elif result.is_noise:

@@ -111,7 +111,8 @@ class _Measurer:
             if any(op.node in nodes for op in (*one.before, *one.after)):
                 one.cause = None
         is_narrowed = any(one.after in after.precisions for one in self._ends)
-        if result.verdict == "different" and is_narrowed and len(layers.all) > 1:
+        has_loss = result.verdict == "different" or result.is_inconclusive
+        if has_loss and is_narrowed and len(layers.all) > 1:
             search = FloatLayerSearch(layers, self._sides, samples, self._tolerance, self._progress)
             result.float_layers = (
                 FloatLayers("other-fault") if faulty else search.fewest(ranking, result)

@@ -15,7 +15,9 @@ from tracer.compare.thresholds import (
     MASKED_SCORE,
     MOST_FLIPS,
     MOST_KL,
+    MOST_KL_IF_UNSURE,
     MOST_LOGIT_SPREAD,
+    MOST_UNSURE,
     QUANTISED_ERROR,
     SLIGHT_SCORE,
 )
@@ -53,6 +55,7 @@ class OutputScorer:
         self.kind: OutputKind | None = None  # known from the first sample on
         self._sums, self._classes = ErrorSums(), Classes()
         self._is_made_up = False
+        self._is_classifier = True  # it has one row for a sample, and not one for a token or pixel
         self._rows, self._cosines, self._spreads = 0, 0.0, 0.0
 
     def add(self, first: Array, second: Array, sample: Sample) -> float:
@@ -76,6 +79,7 @@ class OutputScorer:
         if not ours.size:
             return share
         self._rows += len(ours)
+        self._is_classifier &= len(ours) <= sample.count and not sample.step
         if name == "embedding":
             self._cosines += float(_cosines(ours, theirs).sum())
             return share
@@ -99,6 +103,7 @@ class OutputScorer:
         units = np.where(spreads > MOST_LOGIT_SPREAD, spreads, np.minimum(spreads, 2))
         flips = int((leads > CLEAR_LEAD * units).sum())
         self._classes.add(len(ours), int((leads > 0).sum()), flips)
+        self._classes.unsure += int((weights.max(1) < 0.5).sum())
         self._classes.divergence = (self._classes.divergence or 0) + divergence
         self._spreads += float(spreads.sum())
         return divergence / len(ours)
@@ -146,7 +151,20 @@ class OutputScorer:
         whole.agrees = result.limit_ratio <= 1
         if whole.agrees and by_use and is_coarse and name in ("values", "logits"):
             result.is_blurred = not are_scores and is_blurred(sums, axis, share * CHANNEL_SLACK)
+        if not whole.agrees and by_use and is_coarse and are_scores:
+            result.is_inconclusive = self._is_inconclusive(result)
         return result
+
+    def _is_inconclusive(self, result: ScoredOutput) -> bool:
+        """Whether the samples, and not the quantisation, may be why the classes differ.
+
+        On samples unlike those that a classifier was trained on, many classes are about equally
+        likely, and rounding moves them several times as much as usual.
+        """
+        failed = {name for name, ratio in result.limit_ratios.items() if ratio > 1}
+        classes = self._classes
+        is_unsure = self._is_classifier and classes.unsure > MOST_UNSURE * classes.rows
+        return is_unsure and failed <= {"top-1", "kl"} and (classes.kl or 0) <= MOST_KL_IF_UNSURE
 
     def _score_parts(self, result: ScoredOutput, axis: int, share: float, is_coarse: bool) -> None:
         # After an activation all channels have one unit, so small ones are just inactive.
