@@ -4,6 +4,7 @@
 import re
 import warnings
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -192,16 +193,20 @@ _SPECIAL = """
 """
 
 
+_CONSTANT = re.compile(r"(\w+(?:\[[\d,]*\])?)?(\{.*?\})")
+
+
 def special_cases():
-    for line in _SPECIAL.strip().splitlines():
+    """`{1, 2}` is a constant vector. Another shape or type goes ahead of it: `float{0.5}`."""
+    arguments = Path(__file__).with_name("onnx_arguments.txt").read_text("utf-8")
+    for line in [*_SPECIAL.strip().splitlines(), *arguments.splitlines()]:
         opset, inputs, op = line.strip().split(" | ")
-        lists = re.findall(r"\{.*?\}", op)
-        stored = [
-            f"{'float' if '.' in one else 'int64'}[{one.count(',') + 1}] c{at} = {one}"
-            for at, one in enumerate(lists)
-        ]
-        for at, one in enumerate(lists):
-            op = op.replace(one, f"c{at}")
+        stored = []
+        while found := _CONSTANT.search(op):
+            kind, items = found.groups()
+            kind = kind or f"{'float' if '.' in items else 'int64'}[{items.count(',') + 1}]"
+            op = op.replace(found[0], f"c{len(stored)}", 1)
+            stored.append(f"{kind} c{len(stored)} = {items}")
         head = f'<ir_version: 8, opset_import: ["": {opset}, "com.microsoft": 1, "com.example": 1]>'
         text = f"{head} g ({inputs}) => (y) <{', '.join(stored)}> {{ y = {op} }}"
         model = onnx.parser.parse_model(text.replace("<> ", ""))

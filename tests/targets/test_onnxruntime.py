@@ -9,8 +9,10 @@ import pytest
 
 from tests.formats.ort.models import converted
 from tests.targets import onnx_cases
-from tests.targets.runtimes import PACKAGES, at_hand, compared, heavy
-from tracer.targets.registry import target_named
+from tests.targets.onnx_mutations import mutated_cases
+from tests.targets.runtimes import PACKAGES, at_hand, compared, heavy, traced
+from tracer.targets.checker import check
+from tracer.targets.registry import release_named, target_named
 
 RELEASES = list(PACKAGES["onnxruntime"])
 TYPES = ["float16", "float64", "int8", "uint8", "int16", "int32", "int64", "uint32", "bool"]
@@ -28,6 +30,20 @@ def test_the_limits_in_the_release_at_hand():
     release = at_hand("onnxruntime", "onnxruntime")
     wrong, unknown = compared("onnxruntime", release, special_cases(), "onnx_run", is_at_hand=True)
     assert (wrong, unknown) == ([], [])
+
+
+@pytest.mark.parametrize("hide", ["sizes", "ranks"])
+def test_no_limit_refuses_an_op_for_what_is_not_known(hide):
+    release = release_named("onnxruntime")
+    for name, data, _ in special_cases():
+        if check(traced(data), release).verdict == "runs":
+            model = onnx.load_from_string(data)
+            for info in model.graph.input:
+                for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+                    dim.dim_param = f"{info.name}{axis}"
+                if hide == "ranks":
+                    info.type.tensor_type.ClearField("shape")
+            assert check(traced(model.SerializeToString()), release).verdict != "refused", name
 
 
 @heavy
@@ -48,6 +64,17 @@ def test_onnx_node_tests_in_every_type(release, opset):
     print(len(cases), len(unknown), *wrong, sep="\n")
     assert len(cases) > 1500
     assert len(wrong) + len(unknown) <= len(cases) / 200, wrong
+
+
+@heavy
+@pytest.mark.parametrize("opset", [17, 28])
+def test_onnx_node_tests_with_one_change(opset):
+    """Most misses are empty tensors, text ops, and attribute values that no converter writes."""
+    cases = list(mutated_cases(opset))
+    wrong, _ = compared("onnxruntime", "1.32", cases, "onnx_run")
+    print(len(cases), len(wrong), *wrong, sep="\n")
+    assert len(cases) > 3000
+    assert len(wrong) <= len(cases) / 25, wrong
 
 
 @heavy

@@ -217,6 +217,19 @@ def because(reason: str, *limits: Limit) -> Limit:
     return limit
 
 
+def if_known(*limits: Limit) -> Limit:
+    """These limits, where the trace has the facts to decide them. Otherwise they hold.
+
+    It is for checks that only a malformed op or bad input data can fail.
+    """
+
+    def limit(op: TargetOp) -> Breach | None:
+        breach = worst(one(op) for one in limits)
+        return breach if breach and breach.is_certain else None
+
+    return limit
+
+
 def never(reason: str) -> Limit:
     return lambda op: Breach(reason)
 

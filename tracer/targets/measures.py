@@ -68,6 +68,16 @@ def elements(place: Place) -> Measure:
     return of_each("an element of {}", place, lambda one: one.elements)
 
 
+def extremes(place: Place) -> Measure:
+    """The least and the greatest of the elements that are known. A constant may have any size."""
+
+    def read(tensor: TargetTensor) -> Sequence[object]:
+        numbers = [one for one in tensor.all_elements() if isinstance(one, int | float)]
+        return [min(numbers), max(numbers)] if numbers else []
+
+    return of_each("an element of {}", place, read)
+
+
 def scales(place: Place) -> Measure:
     return of_each("a scale of {}", place, lambda t: t.quantization.scale if t.quantization else ())
 

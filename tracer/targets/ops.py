@@ -75,6 +75,11 @@ class TargetTensor:
             return None
         return tuple([self._element(one) for one in contents])
 
+    def all_elements(self) -> Sequence[object]:
+        """As `elements`, but it also decodes a large constant. Empty if nothing is known."""
+        stored = self.value.constant
+        return self.elements or (stored and stored.elements()) or ()
+
     def _element(self, element: object) -> Dim | float | None:
         if isinstance(element, dims.Expr):
             return dims.substitute(element, self.setting.sizes)

@@ -5,7 +5,12 @@ from __future__ import annotations
 from tracer.ir.graph import Node
 from tracer.targets.kernels import generated, generated_fields
 from tracer.targets.limits import attribute
-from tracer.targets.tables._onnxruntime_kernels import RULES
+from tracer.targets.tables import (
+    _onnxruntime_images,
+    _onnxruntime_indexing,
+    _onnxruntime_kernels,
+    _onnxruntime_quantized,
+)
 from tracer.targets.target import FileLimit, ProblemKind, Target, rule
 
 
@@ -21,7 +26,12 @@ TARGET = Target(
     releases=[f"1.{minor}" for minor in range(16, 33)],
     source="the kernel registry of each release's CPU provider, and probes of its kernels",
     rows=generated("onnxruntime"),
-    rules=RULES,
+    rules=[
+        *_onnxruntime_kernels.RULES,
+        *_onnxruntime_quantized.RULES,
+        *_onnxruntime_images.RULES,
+        *_onnxruntime_indexing.RULES,
+    ],
     file_limits=[
         FileLimit(number, int(most), releases)
         for number, most, releases in generated_fields("onnxruntime_files")
