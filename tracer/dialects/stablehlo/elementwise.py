@@ -65,6 +65,7 @@ COMPARISONS = {
     "GT": "greater",
     "GE": "greater_equal",
 }
+_WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX_PART_TYPES = {"complex64": "float32", "complex128": "float64"}
 
 
@@ -84,7 +85,8 @@ def pointwise(op: Lowering, function: str, operands: Sequence[Ref], broadcasts: 
     elif function.startswith("shift_right") and given.startswith("u"):
         # The two shifts are told apart by name, whatever the type's sign.
         function = "shift_right" if function.endswith("logical") else "shift_right_arithmetic"
-    result = op.node.outputs[0] if op.node.outputs else None
+    # Codes are never floats of these types. The engine shares steps faster if we do not ask.
+    result = op.node.outputs[0] if given not in _WIDE_FLOATS and op.node.outputs else None
     if result and result.quantization:
         dtype = result_dtype(op)
     if not broadcasts:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
@@ -24,7 +25,8 @@ from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 ValuesByName: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
 
-class _Template(NamedTuple):
+@dataclass(slots=True)
+class _Template:
     """The node of an op that later ops repeat. It holds for those with operands of these types."""
 
     node: Node
@@ -190,10 +192,11 @@ class FunctionReader:
         self, template: _Template, operation: Operation, own: MutableMapping[str, Value]
     ) -> Node | None:
         """A copy of the template's node, unless the op's own values need checks of their own."""
-        (like, types, like_result), name = template, operation.results[0][0]
-        inputs = []
-        for operand, declared in zip(operation.operands, types):
-            if (value := own.get(operand)) is None or value.declared is not declared:
+        like, types, like_result = template.node, template.operand_types, template.result
+        name = operation.results[0][0]
+        inputs: list[Value] = []
+        for operand in operation.operands:
+            if (value := own.get(operand)) is None or value.declared is not types[len(inputs)]:
                 return None
             inputs.append(value)
         if self._undefined or name in own:
