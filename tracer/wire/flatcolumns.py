@@ -10,6 +10,7 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import accumulate, chain, compress, pairwise
 from struct import Struct
 from typing import Any, TypeVar
@@ -99,6 +100,15 @@ class FlatColumns:
         self._buffer.charge(sum(counts))
         data, unpack = self._buffer.data, {n: Struct(f"<{n}{code}").unpack_from for n in {*counts}}
         return [unpack[n](data, start) if n else () for start, n in zip(starts, counts)]
+
+    def shared_numbers(self, slot: int, code: str) -> list[tuple[Any, ...]]:
+        """As `numbers`, for long vectors that mostly repeat. Equal ones are decoded once."""
+        data, size = self._buffer.data, SCALARS[code].size
+        starts, counts = _vectors_at(self._buffer, self._targets(slot), size)
+        self._buffer.charge(sum(counts))
+        decoded = cache(lambda raw: Struct(f"<{len(raw) // size}{code}").unpack(raw))
+        each = zip(starts, counts)
+        return [decoded(data[start : start + n * size].tobytes()) if n else () for start, n in each]
 
     def arrays(self, slot: int, code: str) -> list[Sequence[Any]]:
         """As `numbers`, but several numbers are an `array`, which needs no object for each."""

@@ -24,7 +24,7 @@ class QuantizationReader:
         self.tables = tables = tensors.tables(SLOT["Tensor.quantization"])
         self._shapes = shapes
         self._scales = tables.arrays(SLOT["QuantizationParameters.scale"], "f")
-        self._zero_points = tables.arrays(SLOT["QuantizationParameters.zero_point"], "q")
+        self._zero_points = tables.shared_numbers(SLOT["QuantizationParameters.zero_point"], "q")
         self._axes = tables.scalars(SLOT["QuantizationParameters.quantized_dimension"], "i")
         self._details = tables.scalars(SLOT["QuantizationParameters.details_type"], "B")
 

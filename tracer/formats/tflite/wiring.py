@@ -44,7 +44,6 @@ class Wiring:
         for node, operands, results in zip(nodes, reads, writes):
             inputs: list[Value | None] = []
             outputs: list[Value | None] = []
-            node.inputs, node.outputs = inputs, outputs
             for index in operands:
                 inputs.append(current(index) or read(index))
             if node.op == "ethos-u":  # its operands without data are scratch memory
@@ -54,6 +53,7 @@ class Wiring:
                 if index in operands or index in stored:
                     self._check_write(node, index, index in operands)
                 outputs.append(None if index == _LEFT_OUT else write(index))
+            node.inputs, node.outputs = tuple(inputs), tuple(outputs)
 
     def _check_write(self, node: Node, index: int, is_in_place: bool) -> None:
         """LiteRT lets an op without options work in place, and lets no op write to a constant."""
