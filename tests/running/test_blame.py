@@ -17,7 +17,7 @@ RELU = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
 def test_the_extras_ask_for_the_versions_that_are_checked():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
     extras = project["project"]["optional-dependencies"]
-    lines = [line for name in extras.keys() - {"bench", "test"} for line in extras[name]]
+    lines = [line for name in extras.keys() - {"bench", "quick", "test"} for line in extras[name]]
     floors = [re.match(r"([\w-]+?)(?:-cpu)?>=([\d.]+)", line).groups() for line in lines]
     assert set(floors) == {
         (requirements.package_of(name), n) for name, n in requirements.MINIMUM_VERSIONS.items()
