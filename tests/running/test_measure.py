@@ -11,7 +11,12 @@ from onnxruntime.quantization import QuantFormat, quantize_static
 from tests.models import save
 from tests.running.here import noise
 from tracer.compare.measured import Measurement
+from tracer.compare.record import Arrangement
+from tracer.facts.fact import Fact
+from tracer.running import distance
+from tracer.running.accuracy.sides import TwinTensors
 from tracer.running.distance import ErrorSums
+from tracer.steps.record import Ref
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -196,6 +201,35 @@ def test_the_figures():
     assert between([], []).agrees
     assert not between([0.0], [1.0]).agrees
     assert not between([1.0, 1.0], [1.0]).agrees
+
+
+@pytest.mark.parametrize("block", [1, 4, 16, 80, 1000])
+def test_the_figures_do_not_depend_on_the_blocks(block, monkeypatch):
+    monkeypatch.setattr(distance, "_BLOCK", block)
+    first, error = noise(2, 5, 3, 7), noise(2, 5, 3, 7, seed=1) * (np.arange(7) > 3)
+    first[1, 2, 0, 0], error[0] = -np.inf, 0
+    sums = ErrorSums([1, 3])
+    sums.add(first, first + error)
+    first[1, 2, 0, 0] = 0
+    expected = [*map(np.linalg.norm, (first, first + error, error)), abs(error).max()]
+    assert [sums.signal, sums.other, sums.noise, sums.max_error] == pytest.approx(expected, 1e-5)
+    for axis, others in (1, (0, 2, 3)), (3, (0, 1, 2)):
+        one = sums.slices[axis]
+        expected = [(array**2).sum(others) for array in (first, error)] + [first.sum(others)]
+        expected += [abs(array).max(others) for array in (first, error)]
+        found = [one.signal, one.noise, one.total, one.peak, one.max_error]
+        np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+        assert one.count == first.size // first.shape[axis]
+    assert not sums.is_broken
+
+
+@pytest.mark.parametrize(
+    "way", [((2, 6, 4), (0, 2, 1), (2, 4, 6)), ((2, 2, 3, 4), (0, 3, 2, 1), (2, 24))]
+)
+def test_an_array_goes_back_to_the_first_layout(way):
+    array, way = noise(2, 6, 4), Arrangement(*way)
+    twins = TwinTensors(Ref(Fact("float32", array.shape)), None, way)
+    assert np.array_equal(twins.backward(way.apply(array), array.shape), array)
 
 
 def test_codes_are_fed_and_read_by_a_scale_that_lies_past_a_transpose(measure):

@@ -220,3 +220,14 @@ def test_a_shape_that_openvino_itself_rules_out_is_not_blamed_on_the_trace(
     )
     document = trace.json("verify", samples / "mobilenet.xml")
     assert (document["verdict"], document["runs"][0]["checked"]) == ("unverified", 0)
+
+
+def test_a_model_without_variables_is_loaded_once(trace, model, monkeypatch):
+    import onnxruntime
+
+    loads, session = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda *a, **k: loads.append(1) or session(*a, **k)
+    )
+    assert len(trace.json("verify", model(TRANSPOSED))["runs"]) == 2
+    assert len(loads) == 1

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from tracer.steps.record import Ref
 # Where a tensor is nearly 0 through cancellation, rounding is as large as the signal.
 NEGLIGIBLE = 1e-6
 _SAFE = 1e15  # the sum of the squares of smaller numbers fits in a float32
+_BLOCK = 1 << 16  # elements; a block of both tensors and of their error stays in the cache
 
 
 def decibels(signal: float, noise: float) -> float:
@@ -42,16 +44,18 @@ class AxisSums:
     total: Array  # of before
     count: int = 0  # of the elements at one index
 
-    def add(self, first: Array, error: Array, axis: int) -> None:
+    def add(self, first: Array, error: Array | None, axis: int, indices: slice) -> None:
+        """Adds a block that has these indices of the axis. `error` is None if it is all 0."""
         shape = (math.prod(first.shape[:axis]), first.shape[axis], -1)
         for array, power, peak in (
-            (first.reshape(shape), self.signal, self.peak),
-            (error.reshape(shape), self.noise, self.max_error),
+            (first, self.signal, self.peak),
+            (error, self.noise, self.max_error),
         ):
-            power += np.einsum("ijk,ijk->j", array, array)
-            np.maximum(peak, np.abs(array).max((0, 2)), out=peak)
-        self.total += first.reshape(shape).sum((0, 2), np.float64)
-        self.count += first.size // first.shape[axis]
+            if array is not None:
+                rows = array.reshape(shape)
+                power[indices] += np.einsum("ijk,ijk->j", rows, rows)
+                np.maximum(peak[indices], np.abs(rows).max((0, 2)), out=peak[indices])
+        self.total[indices] += first.reshape(shape).sum((0, 2), np.float64)
 
     @property
     def variation(self) -> float:
@@ -82,31 +86,49 @@ class ErrorSums:
             return math.inf
         if not first.size:
             return 0.0
-        one, twin, is_broken = self._finite(_floats(first), _floats(second.reshape(first.shape)))
-        error = twin - one
-        signal, other, noise = map(_norm, (one, twin, error))
+        ours, theirs = _numbers(first), _numbers(second.reshape(first.shape))
+        self._count_axes(ours.shape)
+        *norms, broken = zip(*[self._add_block(ours, theirs, at) for at in _blocks(ours.shape)])
+        signal, other, noise = (math.hypot(*each) for each in norms)
         self.signal, self.other = math.hypot(self.signal, signal), math.hypot(self.other, other)
         self.noise = math.hypot(self.noise, noise)
-        self.max_error = max(self.max_error, _peak(error))
-        self.is_broken |= is_broken
+        self.is_broken |= any(broken)
+        return math.inf if any(broken) else noise / (signal or NEGLIGIBLE)
+
+    def _count_axes(self, shape: tuple[int, ...]) -> None:
+        """Counts a sample's elements for each axis, and drops an axis whose size has changed."""
         for axis in sorted(self._axes):
-            size = one.shape[axis] if axis < one.ndim else 0
+            size = shape[axis] if axis < len(shape) else 0
             slices = self.slices.setdefault(axis, AxisSums(*np.zeros((5, size))))
             if size and size == len(slices.signal):
-                slices.add(one, error, axis)
+                slices.count += math.prod(shape) // size
             else:
                 self._axes.remove(axis)
                 del self.slices[axis]
-        return math.inf if is_broken else noise / (signal or NEGLIGIBLE)
+
+    def _add_block(
+        self, ours: Array, theirs: Array, block: tuple[slice, ...]
+    ) -> tuple[float, float, float, bool]:
+        """Returns the norms of both blocks and of their error, and whether they are broken."""
+        one, twin, is_broken = _floats(ours[block]), _floats(theirs[block]), False
+        most = _SAFE if self._masked == -NO_LIMIT else -self._masked
+        with np.errstate(all="ignore"):
+            error = twin - one
+        if not _peak(one) + (max_error := _peak(error)) < most:
+            one, twin, is_broken = self._finite(one, twin)
+            max_error = _peak(error := twin - one)
+        self.max_error = max(self.max_error, max_error)
+        for axis, slices in self.slices.items():
+            slices.add(one, error if max_error else None, axis, block[axis])
+        signal = _norm(one)
+        other, noise = (_norm(twin), _norm(error)) if max_error else (signal, 0.0)
+        return signal, other, noise, is_broken
 
     def _finite(self, one: Array, twin: Array) -> tuple[Array, Array, bool]:
         """Both arrays with 0 where they are masked or not finite, and a flag.
 
         The flag says that one has a NaN or Inf where the other has something else.
         """
-        most = _SAFE if self._masked == -NO_LIMIT else -self._masked
-        if _peak(one) < most and _peak(twin) < most:
-            return one, twin, False
         masked = (one <= self._masked) & (twin <= self._masked)
         finite = np.isfinite(one) & np.isfinite(twin) & ~masked
         alike = masked | (one == twin) | (np.isnan(one) & np.isnan(twin))
@@ -141,10 +163,23 @@ class ErrorSums:
         return result
 
 
+def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
+    """Cuts a shape into blocks of at most `_BLOCK` elements, each with a slice for every axis."""
+    cuts, room = [], _BLOCK
+    for size in reversed(shape):
+        cuts.append([slice(start, start + room) for start in range(0, size, room)])
+        room = max(room // size, 1)
+    return product(*reversed(cuts))
+
+
+def _numbers(array: Array) -> Array:
+    """The array with at least one axis, and with a last axis for the parts of complex numbers."""
+    is_complex = array.dtype.kind == "c"
+    return np.stack([array.real, array.imag], -1) if is_complex else np.atleast_1d(array)
+
+
 def _floats(array: Array) -> Array:
-    if array.dtype.kind == "c":
-        array = np.stack([array.real, array.imag], -1)
-    return np.atleast_1d(array).astype(np.result_type(array.dtype, np.float32), copy=False)
+    return np.ascontiguousarray(array, np.result_type(array.dtype, np.float32))
 
 
 def _peak(array: Array) -> float:
@@ -154,5 +189,5 @@ def _peak(array: Array) -> float:
 
 def _norm(array: Array) -> float:
     scale = 1.0 if array.dtype == np.float32 else _peak(array) or 1.0  # so that no square overflows
-    flat = np.ravel(array if scale == 1 else array / scale)
-    return scale * math.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64))
+    flat = np.ravel(array if scale == 1 else array / scale).astype(np.float64, copy=False)
+    return scale * math.sqrt(flat @ flat)

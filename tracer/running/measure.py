@@ -1,6 +1,6 @@
 """Runs both models of a comparison on the same samples, and measures the error between them.
 
-The outputs are scored on every sample. Fetching the tensors inside costs about twenty plain runs,
+The outputs are scored on every sample. Fetching the tensors inside costs several plain runs,
 so that is done only for the worst sample, and for a few more in a small model.
 """
 
@@ -178,13 +178,15 @@ class _Measurer:
             shown = self._inner(sample, wanted)
             if result.stops:
                 break
+            errors: dict[TwinTensors, float] = {}
             for twins in self._twins:
                 if arrays := twins.shown(sides, shown):
                     sums = ErrorSums(holds_mask=twins.before in sides[0].masks)
                     flags = non_padding(arrays[0].shape, sample)
-                    all_sums.setdefault(twins, sums).add(*zero_padding(*arrays, flags))
+                    sums = all_sums.setdefault(twins, sums)
+                    errors[twins] = sums.add(*zero_padding(*arrays, flags))
                     elements += arrays[0].size
-            ranking.add(sample, shown)
+            ranking.add(sample, shown, errors)
             result.inspected += sample.count
             if any(sums.is_broken for sums in all_sums.values()):
                 # Now every float is exposed, matched or not, since any may be the first NaN.

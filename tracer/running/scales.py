@@ -93,7 +93,9 @@ def as_reals(array: Array, scale: Quantization | None) -> Array:
         return array
     step, zero = _spread(scale, array.ndim)
     wide = np.result_type(array.dtype, np.float32)  # which holds each code
-    reals: Array = (array.astype(wide) - zero.astype(wide)) * step.astype(wide)
+    reals = array.astype(wide)
+    reals -= zero.astype(wide)
+    reals *= step.astype(wide)
     return reals
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, tee
 
 from tracer import dims
 from tracer.analyses.report import Report
@@ -73,20 +73,34 @@ def verify(
 ) -> Verification:
     trace = report.trace
     runtime = allowed_runtime(trace)
-    sized = [(sizes, at_sizes(trace, sizes) if sizes else trace) for sizes in size_choices(trace)]
-    valid = (pair for pair in sized if not pair[1].errors)
-    sized = list(islice(valid, _MOST_RUNS)) or sized[:1]
+    sized = _sized_traces(trace)
+    wanted = [addresses(one) for _, one in sized]
     runs = [
-        Run(feeds_for(one, data, settings.seed), list(addresses(one).values())) for _, one in sized
+        Run(feeds_for(one, data, settings.seed), list(own.values()))
+        for (_, one), own in zip(sized, wanted)
     ]
     outcomes = process.run_each(trace.model, runs, settings)
-    trials = [_checked_run(trace, *pair, outcome) for pair, outcome in zip(sized, outcomes)]
+    trials = [
+        _checked_run(trace, *pair, own, outcome)
+        for pair, own, outcome in zip(sized, wanted, outcomes)
+    ]
     total = sum(len(computed_tensors(visit)) for visit in sized[0][1].visits())
     return Verification(report, f"{runtime.name} {outcomes[0].version}".strip(), trials, total)
 
 
+def _sized_traces(trace: Trace) -> list[tuple[dict[str, int], Trace]]:
+    """The first choices of sizes that give no error, with their traces. If none does, the first."""
+    every, tried = tee((one, at_sizes(trace, one) if one else trace) for one in size_choices(trace))
+    valid = (pair for pair in tried if not pair[1].errors)
+    return list(islice(valid, _MOST_RUNS)) or [next(every)]
+
+
 def _checked_run(
-    symbolic: Trace, sizes: dict[str, int], sized: Trace, outcome: RunResult
+    symbolic: Trace,
+    sizes: dict[str, int],
+    sized: Trace,
+    wanted: Mapping[Ref, str],
+    outcome: RunResult,
 ) -> VerifiedRun:
     inputs = {
         title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
@@ -94,11 +108,12 @@ def _checked_run(
     }
     trial = VerifiedRun(inputs, sized, outcome.failure)
     seen = outcome.tensors
-    shown = [ref for ref, address in addresses(sized).items() if address in seen]
+    shown = [ref for ref, address in wanted.items() if address in seen]
     trial.checked, trial.vague = len(shown), sum(map(_has_unknown_dims, shown))
     # Check both traces: the symbolic one, and the one at these sizes, which may know more.
-    wrong = dict(_mismatches(sized, {}, seen))
-    wrong |= dict(_mismatches(symbolic, sizes, seen)) if symbolic is not sized else {}
+    wrong = dict(_mismatches(sized, wanted, {}, seen))
+    if symbolic is not sized:
+        wrong |= dict(_mismatches(symbolic, addresses(symbolic), sizes, seen))
     trial.mismatches = [] if sized.errors else list(wrong.values())
     return trial
 
@@ -109,10 +124,13 @@ def _has_unknown_dims(ref: Ref) -> bool:
 
 
 def _mismatches(
-    trace: Trace, sizes: Mapping[str, int], tensors: Mapping[str, RuntimeTensor]
+    trace: Trace,
+    wanted: Mapping[Ref, str],
+    sizes: Mapping[str, int],
+    tensors: Mapping[str, RuntimeTensor],
 ) -> Iterator[tuple[str, Mismatch]]:
     known = dict(sizes)
-    for ref, address in addresses(trace).items():
+    for ref, address in wanted.items():
         if (seen := tensors.get(address)) is None:
             continue
         fact = ref.fact

@@ -15,6 +15,7 @@ from tracer.frameworks.runtimes.protocol import (
     Run,
     RuntimeTensor,
     WorkerModel,
+    has_no_state,
     runtime_tensor,
 )
 from tracer.frameworks.runtimes.refusals import runtime_call
@@ -39,6 +40,7 @@ def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not run.outputs_only:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False  # it would keep the memory of all tensors for good
     data = _checked(subject, run)
     with runtime_call():
         session = ort.InferenceSession(data, options, providers=["CPUExecutionProvider"])
@@ -56,7 +58,7 @@ def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
             results = session.run(names, feeds)
         return dict(zip(names, map(runtime_tensor, results)))
 
-    return LoadedModel(observe)
+    return LoadedModel(observe, has_no_state)
 
 
 def _checked(subject: WorkerModel, run: Run) -> bytes:

@@ -70,6 +70,10 @@ class LoadedModel(NamedTuple):
     reset: Callable[[], object] | None = None  # if None, the model is loaded again for that
 
 
+def has_no_state() -> None:
+    """The `reset` of a model whose format has no variables."""
+
+
 def runtime_tensor(tensor: Any) -> RuntimeTensor:
     array = np.asarray(tensor)
     if array.dtype.kind in "OSU":
@@ -82,7 +86,7 @@ def runtime_tensor(tensor: Any) -> RuntimeTensor:
 
 def run_frames(run: Run) -> Frames:
     flags = [run.keeps_values, run.outputs_only, run.resets]
-    return _frames([list(run.wanted), *flags], run.feeds)
+    return _frames([list(run.wanted), *flags], dict(run.feeds))
 
 
 def read_run(frames: Frames) -> Run:
@@ -119,11 +123,12 @@ def read_outcome(frames: Frames) -> RunResult:
     return RunResult(tensors, failure and WorkerFailure(*failure), fields["version"])
 
 
-def _frames(fields: Any, arrays: Mapping[str, Array]) -> Frames:
+def _frames(fields: Any, arrays: dict[str, Array]) -> Frames:
+    """Empties `arrays` as it goes, so that the sender frees memory as the receiver takes it."""
     forms = {key: [array.dtype.str, array.shape] for key, array in arrays.items()}
     yield json.dumps([fields, forms]).encode()
-    for array in arrays.values():
-        yield array.ravel().view(np.uint8).data
+    for key in forms:
+        yield arrays.pop(key).ravel().view(np.uint8).data
 
 
 def _read(frames: Frames) -> tuple[Any, dict[str, Array]]:

@@ -88,8 +88,9 @@ def _answers(requests: Frames) -> Iterator[Frames]:
         except RuntimeRefusal as error:
             traceback.print_exc()
             outcome = RunResult({}, WorkerFailure("refused", str(error)), version)
-        yield outcome_frames(outcome, run.keeps_values)
-        del outcome  # it may be large, and the next one too
+        frames = outcome_frames(outcome, run.keeps_values)
+        del outcome  # so that each array is freed once it is sent
+        yield frames
 
 
 class _Programs:

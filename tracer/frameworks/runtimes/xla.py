@@ -17,6 +17,7 @@ from tracer.frameworks.runtimes.protocol import (
     Run,
     RuntimeTensor,
     WorkerModel,
+    has_no_state,
     runtime_tensor,
 )
 from tracer.frameworks.runtimes.refusals import RuntimeRefusal, runtime_call
@@ -41,7 +42,7 @@ def prepare(subject: WorkerModel, run: Run) -> LoadedModel:
                 results = jax.block_until_ready(executable.execute(arrays))
             return dict(zip(keys, map(runtime_tensor, results)))
 
-    return LoadedModel(observe)
+    return LoadedModel(observe, has_no_state)
 
 
 def _compiled(

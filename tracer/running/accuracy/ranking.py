@@ -19,12 +19,12 @@ from tracer.running.accuracy.causes import EXPLAINS, cause_of
 from tracer.running.accuracy.kinds import channel_axis, concat_parts
 from tracer.running.accuracy.layers import PairedLayer, PairedLayers
 from tracer.running.accuracy.parts import least_sqnr
-from tracer.running.accuracy.sides import non_padding, zero_padding
+from tracer.running.accuracy.sides import TwinTensors, non_padding, zero_padding
 from tracer.running.distance import NEGLIGIBLE, ErrorSums
 from tracer.running.pair import Sample
 
 _MOST_EXPLAINED = 10
-_FLOAT32_NOISE = 1e-5  # as a share of the signal
+_FLOAT32_NOISE = 1e-5  # as a share of the signal; float32 sums in another order differ so much
 _HARMLESS = 50  # dB; what float16 leaves of a sum
 
 
@@ -36,11 +36,14 @@ class LayerRanking:
         self._all_sums: dict[PairedLayer, ErrorSums] = {}
         self._seen: dict[Sample, Mapping[PairedLayer, Array]] = {}  # before's values
 
-    def add(self, sample: Sample, shown: Sequence[RunResult]) -> None:
+    def add(
+        self, sample: Sample, shown: Sequence[RunResult], errors: Mapping[TwinTensors, float]
+    ) -> None:
+        """Adds a sample. `errors` has the error of each pair, as a share of its signal."""
         layers = self._layers
         ours, theirs = (self._values(side, sample, shown[side]) for side in (0, 1))
         both = [layer for layer in layers.all if layer in ours and layer in theirs]
-        equal = {layer for layer in both if _is_equal(ours[layer], theirs[layer])}
+        equal = {layer for layer in both if errors.get(layer.twins, math.inf) <= _FLOAT32_NOISE}
         for layer in both:
             true, got = ours[layer], theirs[layer]
             if layer in equal and equal.issuperset(layer.sources[0]):
@@ -111,12 +114,6 @@ class LayerRanking:
             if at < _MOST_EXPLAINED and error.sqnr < _HARMLESS:
                 error.cause = cause_of(self._layers, layer, self._seen, error)
         return {layer: errors[layer] for layer in ranked}
-
-
-def _is_equal(first: Array, second: Array) -> bool:
-    """Whether two results differ by no more than float32 sums in another order do."""
-    error, signal = np.ravel(second - first), np.ravel(first)
-    return bool(error @ error <= _FLOAT32_NOISE**2 * (signal @ signal) < np.inf)
 
 
 def _with_own_error(true: Array, got: Array, expected: Array) -> Array:

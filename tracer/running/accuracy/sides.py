@@ -138,12 +138,15 @@ class TwinTensors(NamedTuple):
             return array
         if self.way.keeps_order:
             return array.reshape(shape)
-        places = self.forward(np.arange(array.size).reshape(shape), array.shape)
-        if places is None:
+        moved = np.empty(shape, array.dtype)
+        view = self.forward(moved, array.shape)
+        if view is None:
             return array
-        moved = np.empty(array.size, array.dtype)
-        moved[places.ravel()] = array.ravel()
-        return moved.reshape(shape)
+        if np.may_share_memory(view, moved):  # a plain transpose
+            view[...] = array
+        else:
+            moved.ravel()[self.forward(np.arange(array.size).reshape(shape), array.shape)] = array
+        return moved
 
     def shown(
         self, sides: tuple[MeasuredModel, MeasuredModel], outcomes: tuple[RunResult, RunResult]
