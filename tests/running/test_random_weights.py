@@ -390,3 +390,13 @@ def test_what_jax_writes_still_runs(scrambled, tmp_path):
     path.write_text(jax.jit(function).lower(x).as_text(debug_info=True))
     out = scrambled(path, "--to", traced(path)["outputs"][0]["id"])
     assert_runs_alike(out, path, x)
+
+
+def test_like_ops_each_keep_what_decides_their_shapes(scrambled, tmp_path):
+    text = """(float[1,1,4,4] x) => (float[?,?] y) <float[4] a = {1, 1, 1.3, 1.3},
+        float[4] b = {1, 1, 1.7, 1.7}, int64[2] c = {2, 8}, int64[2] d = {2, 8}> {
+        p = Resize (x, , a) q = Resize (x, , b) r = Reshape (x, c) s = Reshape (x, d)
+        u = Flatten (p) v = Flatten (q) w = Concat <axis = 1> (u, v) t = Add (r, s)
+        m = ReduceSum (t) y = Add (w, m) }"""
+    path = saved(tmp_path, text)
+    assert_runs_alike(scrambled(path), path, noise(1, 1, 4, 4))

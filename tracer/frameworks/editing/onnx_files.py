@@ -39,13 +39,13 @@ def write_part(source: Source, model: Model, cut: Cut) -> Bytes:
         array = _stored(onnx, constant.read(), constant.dtype)
         part.graph.initializer.append(onnx.numpy_helper.from_array(array, end.address))
     _keep_called(part, whole)
-    for node in _nodes(part):
-        _names([node.op_type, node.domain, *node.output, *[one.name for one in node.attribute]])
     for info, end in zip((*part.graph.input, *part.graph.output), (*cut.inputs, *cut.outputs)):
         _describe(info, end.type)
     files = WeightFiles(source, "external data file")
     for message in messages(part):
-        if isinstance(message, onnx.TensorProto) and message.data_location == message.EXTERNAL:
+        if isinstance(node := message, onnx.NodeProto):
+            _names([node.op_type, node.domain, *node.output, *[one.name for one in node.attribute]])
+        elif isinstance(message, onnx.TensorProto) and message.data_location == message.EXTERNAL:
             _move_in(message, files, splicer, may_be_absent=cut.scrambler is not None)
     if cut.scrambler:
         from tracer.frameworks.editing.onnx_scrambling import scramble

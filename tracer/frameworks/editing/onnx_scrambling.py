@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -109,14 +110,18 @@ def _users(function: Any, name: str, functions: dict[Any, Any]) -> Iterator[tupl
 def _is_known(node: Any, name: str, scrambler: Scrambler) -> bool:
     domain = "" if node.domain == "ai.onnx" else node.domain
     if onnx.defs.has(node.op_type, domain):
-        newest = onnx.defs.get_schema(node.op_type, domain=domain)
-        versions = range(newest.since_version, 0, -1)
-        return any(
-            name in onnx.defs.get_schema(node.op_type, version, domain).attributes
-            for version in versions
-            if onnx.defs.has(node.op_type, version, domain)
-        )
+        return name in _attribute_names(node.op_type, domain)
     return (domain or "onnx", node.op_type) in scrambler.known_ops
+
+
+@cache
+def _attribute_names(op: str, domain: str) -> set[str]:
+    """The attributes of a standard op, in any of its versions."""
+    versions = range(onnx.defs.get_schema(op, domain=domain).since_version, 0, -1)
+    schemas = [
+        onnx.defs.get_schema(op, n, domain) for n in versions if onnx.defs.has(op, n, domain)
+    ]
+    return {name for schema in schemas for name in schema.attributes}
 
 
 def _replace(attribute: Any, readers: list[tuple[Any, str]], scrambler: Scrambler) -> None:

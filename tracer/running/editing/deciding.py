@@ -7,7 +7,7 @@ are computed from.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from tracer.dims import Cause, CauseKind
 from tracer.engine.record import Trace
 from tracer.engine.replay import Replayer
 from tracer.facts.fact import Fact, Items
+from tracer.ir.dtypes import FLOATS
 from tracer.ir.order import reach
 from tracer.meanings.control import Choose, Control, LoopEnd
 from tracer.meanings.creation import ShapeOf, Sizes
@@ -31,17 +32,50 @@ _TRIAL_SIZE = 5040  # a size that most indices lie within, and most counts divid
 def deciding_tensors(trace: Trace, visits: Iterable[Visit]) -> set[Ref]:
     graph, replayer, sites = trace.graph, Replayer(trace), dict.fromkeys(visits)
     asked: list[Ref | None] = []
+    known: dict[Hashable, list[int]] = {}
     for visit in sites:
         if visit.bodies:
             asked += _settings(graph, visit)
         else:
-            asked += [visit.inputs[place] for place in _deciding_places(replayer, visit)]
+            if (places := known.get(kind := _kind(visit))) is None:
+                places = list(_deciding_places(replayer, visit))
+                if not any(_has_floats(visit.inputs[place]) for place in places):
+                    known[kind] = places
+            asked += [visit.inputs[place] for place in places]
         if not any(visit.outputs):  # an assertion bounds the sizes
             asked += [ref for ref in visit.inputs if ref and _is_flag(ref)]
     for step in graph.steps:
         if step.site in sites and isinstance(step.meaning, Choose | LoopEnd):
             asked.append(step.operands[0 if isinstance(step.meaning, Choose) else -2])
     return reach(filter(None, asked), partial(_sources, graph))
+
+
+def _kind(visit: Visit) -> Hashable:
+    """A key that is equal for ops whose rules are given the same, so that one replay serves all.
+
+    It leaves out the values of floats, which differ from layer to layer. So the answer for an op
+    whose floats decide is not shared.
+    """
+    node, first = visit.node, dict[Ref | None, int]()
+    operands = [
+        (ref and _known_of(ref), first.setdefault(ref, place))
+        for place, ref in enumerate(visit.inputs)
+    ]
+    attributes = id(node.attributes) if node.attributes else 0
+    stated = tuple([value and (value.declared,) for value in node.outputs])
+    return node.dialect, node.op, node.rule, node.version, attributes, stated, *operands
+
+
+def _known_of(ref: Ref) -> Hashable:
+    fact = ref.fact
+    if fact.held is not None:
+        return ref
+    contents = _has_floats(ref) or fact.contents
+    return fact.dtype, fact.shape, contents, ref.origin is None, ref.constant is None
+
+
+def _has_floats(ref: Ref | None) -> bool:
+    return ref is not None and ref.fact.dtype in FLOATS and ref.fact.is_concrete
 
 
 def _settings(graph: StepGraph, visit: Visit) -> Iterator[Ref]:

@@ -13,7 +13,6 @@ from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.formats import detect
 from tracer.formats.source import Bytes, Choices, Source
-from tracer.frameworks.editing import graphdef_files, mlir_files, onnx_files
 from tracer.frameworks.editing.cut import Cut, CutNode, CutPort, PortType
 from tracer.frameworks.originals import reopen
 from tracer.ir.constant import Absent, Constant
@@ -110,10 +109,15 @@ class Extractor:
 
     def _written(self, cut: Cut) -> Bytes:
         model = self._trace.model
+        if model.format == "onnx":
+            from tracer.frameworks.editing import onnx_files
+
+            return onnx_files.write_part(self._source, model, cut)
+        from tracer.frameworks.editing import graphdef_files, mlir_files
+
         if model.format == "stablehlo":
             return mlir_files.write_part(self._source, model, cut, self._module)
-        written = onnx_files.write_part if model.format == "onnx" else graphdef_files.write_part
-        return written(self._source, model, cut)
+        return graphdef_files.write_part(self._source, model, cut)
 
     def _cut(self, chosen: set[Visit]) -> Cut:
         graph = self._graph

@@ -49,7 +49,7 @@ def extract_json(extract: Extract, path: str) -> Json:
 
 
 def annotate_lines(result: Annotation, report: Report, path: str, ink: Ink) -> Iterator[str]:
-    counts = f"{plural(result.written, 'shape')}, {result.replaced:,} in the place of stale ones"
+    counts = f"{plural(result.written, 'shape')}, of which {result.replaced:,} replace wrong ones"
     unknown = f"; {result.unknown:,} unknown" if result.unknown else ""
     yield f"wrote {ink('strong', safe(path))}  {counts}{unknown}"
     model = report.trace.model
