@@ -126,6 +126,8 @@ def attribute_cases():
         yield case(op, 1, image, block_size=1)
     for flags in ({"exclusive": True}, {"reverse": True}):
         yield case("CUMSUM", flags, lambda n: [*image(n), ints(1)], **flags)
+    for slopes in ((1,), (4,)):
+        yield case("PRELU", ("vector", slopes), lambda n: [n.x(F, (4,)), ones(*slopes)])
     for shape, count in (((1, 8), 1), ((2, 2, 8), 1), ((1, 8), 2), ((2, 2), 2)):
         yield case("TOPK_V2", (shape, count), lambda n: [n.x(F, shape), ints(count)], F, "int32")
     for op in ("ADD_N", "BATCH_MATMUL", "CONCATENATION", "PACK"):

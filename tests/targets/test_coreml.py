@@ -27,7 +27,9 @@ TENSORFLOW = """tf.nn.relu(x); tf.math.erfc(x); tf.math.lgamma(x); tf.math.cumsu
 
 
 def verdict(model):
-    return check(run(tracer.load(model), Options()), release_named("coreml")).verdict
+    answer = check(run(tracer.load(model), Options()), release_named("coreml"))
+    assert answer.verdict != "runs"  # a converter may refuse an argument
+    return answer.verdict if answer.problems else "no problem"
 
 
 def converts(model):
@@ -38,11 +40,11 @@ def converts(model):
         coremltools.convert(model, source=source, convert_to="milinternal")
     except (KeyError, NotImplementedError, ValueError):
         return "refused"
-    return "runs"
+    return "no problem"
 
 
 def test_a_graph_of_usual_ops():
-    assert verdict("samples/unet.pb") == "runs"
+    assert verdict("samples/unet.pb") == "no problem"
 
 
 @heavy

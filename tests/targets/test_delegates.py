@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.dialects.tflite.building import ones
+from tests.dialects.tflite.building import ints, ones
 from tests.targets import delegate_cases, tflite_cases
 from tests.targets.delegate_graphs import graph_cases, model_of, sized_by
 from tests.targets.delegates import DELEGATES, RELEASE, outcomes
@@ -82,6 +82,13 @@ def test_the_share_of_macs_is_that_of_the_largest_partition():
 def test_fixed_sizes_cure_a_computed_reshape(target, verdict):
     answer = answer_of(model_of(sized_by, "ADD", "RESHAPE"), target)
     assert (answer.verdict, answer.trial.answer.verdict) == (verdict, "runs")
+
+
+@pytest.mark.parametrize(("axis", "verdict"), [(3, "runs"), (-1, "unknown")])
+def test_the_gpu_may_crash_on_a_negative_axis_of_cumsum(axis, verdict):
+    """It crashed on about half of such models, and ran the others."""
+    model = model_of(lambda net: net.op("CUMSUM", net.input(2, 4, 4, 3), ints(axis)))
+    assert answer_of(model, "litert-gpu").verdict == verdict
 
 
 def test_a_fault_that_the_host_has_too_is_told_once():

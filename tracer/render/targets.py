@@ -96,6 +96,7 @@ def answer_json(answer: TargetAnswer, format: str) -> Json:
         "causes": [_cause_json(one) for one in causes(answer)],
     }
     extras = {
+        "caveat": _caveat(answer),
         "least_version": answer.least,
         "delegated_partitions": split and split.delegated,
         "macs_kept": split and split.macs_kept,
@@ -183,7 +184,7 @@ def _headline(answer: TargetAnswer, format: str) -> str:
         parts.append(f"so does {answer.least}, the oldest version in the table")
     elif answer.least and answer.least != target.releases[0]:
         parts.append(f"the least version that can load it is {answer.least}")
-    return "; ".join([*parts, *filter(None, [target.caveat])])
+    return "; ".join(parts)
 
 
 def _verdict_text(answer: TargetAnswer) -> str:
@@ -191,6 +192,8 @@ def _verdict_text(answer: TargetAnswer) -> str:
     count = len(answer.ops)
     if verdict == "runs":
         return f"runs, with every op {delegate.place}" if delegate else "runs"
+    if not answer.problems:
+        return "unknown, but the table shows no problem"
     if verdict != "falls-back" or not split or not delegate:
         return f"{verdict}, for {plural(count, 'op')}" if count else verdict
     text = f"{count:,} of {plural(split.ops, 'op')} {'falls' if count == 1 else 'fall'} back"
@@ -216,6 +219,13 @@ def _reason(problem: Problem) -> str:
     return safe(problem.reason) + (f" (fine from {problem.cured_in})" if problem.cured_in else "")
 
 
+def _caveat(answer: TargetAnswer) -> str | None:
+    """What the table cannot show. A refusal by a tested table needs no such remark."""
+    target = answer.release.target
+    is_settled = answer.verdict == "refused" and target.can_confirm
+    return target.caveat if target.caveat and answer.fits_format and not is_settled else None
+
+
 def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
     if trial := answer.trial:
         cured = some([names.op(visit) for visit in trial.cured])
@@ -228,6 +238,8 @@ def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
         if (count := answer.arena_bytes) is not None:
             size = f"{count:,} bytes" + (f" ({large(count, 'B')})" if count >= 1e6 else "")
             yield f"its tensors take {size} of the arena; the kernels' own data comes on top"
+    if caveat := _caveat(answer):
+        yield f"note: {caveat}"
 
 
 def _cause_json(cause: ProblemGroup) -> Json:

@@ -55,7 +55,8 @@ class TargetAnswer:
     def verdict(self) -> Verdict:
         outcomes = {one.outcome for one in self.problems} if self.fits_format else {"unknown"}
         order: tuple[Verdict, ...] = "refused", "unknown", "falls-back"
-        return next((one for one in order if one in outcomes), "runs")
+        best: Verdict = "runs" if self.release.target.can_confirm else "unknown"
+        return next((one for one in order if one in outcomes), best)
 
     @property
     def ops(self) -> list[Visit]:

@@ -93,7 +93,10 @@ class Target:
     lists_every_op: bool = True  # otherwise an op without a row is unknown
     lists_every_type: bool = True  # otherwise a type that no row has is unknown
     version_word: str = "version"  # what the format calls an op's version
-    caveat: str = ""  # said with every verdict, such as "from its documentation, and not run"
+    # False if the table was not tested on ops' arguments. It can then refuse a model, but a model
+    # with no problem is "unknown".
+    can_confirm: bool = True
+    caveat: str = ""  # what the table cannot show; it is printed with the verdict
     registration: Callable[[str], str] | None = None  # the call by which an application adds an op
     arena_alignment: int | None = None  # it plans all tensors into one block, aligned so
 

@@ -9,6 +9,7 @@ from tracer.targets.limits import (
     because,
     computed,
     constant,
+    either,
     every,
     never,
     none_of,
@@ -16,6 +17,7 @@ from tracer.targets.limits import (
     rank,
     such_that,
     types,
+    undecided,
     when,
     within,
 )
@@ -103,6 +105,12 @@ LATE_VETOES = [
     _fails("SLICE STRIDED_SLICE", "an empty result", none_of(size("out0"), 0)),
     _fails("TOPK_V2", "fewer than 4 candidates", within(dim(0, -1), least=4)),
     _fails("TRANSPOSE", "a negative axis", within(elements(1), least=0)),
+    rule(
+        "CUMSUM",
+        either(
+            within(elements(1), least=0), undecided("the delegate often crashes on a negative axis")
+        ),
+    ),
     _fails(
         "BATCH_MATMUL FULLY_CONNECTED PACK SELECT SELECT_V2",
         "one tensor as two inputs",

@@ -76,5 +76,6 @@ TARGET = Target(
             foldable(OUTPUTS),
         )
     ],
-    caveat="by the converter's lists of ops, which do not show what arguments it refuses",
+    can_confirm=False,
+    caveat="the table lists the ops that have a converter, which may still refuse an argument",
 )

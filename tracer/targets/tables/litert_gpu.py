@@ -149,7 +149,8 @@ _RULES = [
         because(
             "its slopes are neither one for each channel nor one for each element",
             either(
-                every(_is_per_channel(1), same(size(1), dim(0, -1))),
+                every(rank(1, 0), _is_per_channel(1), one_of(size(1), 1)),  # a vector has 1 channel
+                every(rank(of=0, least=2), _is_per_channel(1), same(size(1), dim(0, -1))),
                 every(
                     _has_batch_of_one(1),
                     rank(4, 0, 4),
@@ -182,6 +183,7 @@ TARGET = Target(
     ],
     early=_gpu_sizing.EARLY,
     has_stored_sizes=True,
+    caveat="the accelerator crashes on a few models that pass this check, so run yours once",
     delegate=Delegate(
         host="litert-xnnpack",
         place="on the GPU",

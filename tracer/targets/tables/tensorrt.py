@@ -157,5 +157,6 @@ TARGET = Target(
     casts={"float64": "float32"},
     lists_every_type=False,
     version_word="opset",
-    caveat="by its published table, and not by a run",
+    can_confirm=False,
+    caveat="the table is TensorRT's published support matrix, and was not tested by a run",
 )
