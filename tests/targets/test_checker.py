@@ -99,9 +99,12 @@ def test_fixed_sizes_are_tried():
     x = net.input(1, 4, shapeSignature=[-1, 4])
     sizes = net.op("MUL", net.op("SHAPE", x, out="int32", out_type=2), ints([1, 1]), out="int32")
     net.op("RESHAPE", x, sizes)
-    answer = check(traced(net.file()), npu(SUM, vetoes=[rule("RESHAPE", limits.constant(1))]))
+    answer = check(traced(net.file()), npu(SUM, required=[rule("RESHAPE", limits.constant(1))]))
     assert summary(answer) == ("refused", ["2"])
-    assert (answer.trial.inputs, answer.trial.answer.verdict) == ({"t0": (1, 4)}, "runs")
+    assert (answer.fixed_sizes.inputs, answer.fixed_sizes.answer.verdict) == (
+        {"t0": (1, 4)},
+        "runs",
+    )
 
 
 def test_a_limit_on_an_open_size_is_unknown():

@@ -81,7 +81,7 @@ def test_the_share_of_macs_is_that_of_the_largest_partition():
 )
 def test_fixed_sizes_cure_a_computed_reshape(target, verdict):
     answer = answer_of(model_of(sized_by, "ADD", "RESHAPE"), target)
-    assert (answer.verdict, answer.trial.answer.verdict) == (verdict, "runs")
+    assert (answer.verdict, answer.fixed_sizes.answer.verdict) == (verdict, "runs")
 
 
 @pytest.mark.parametrize(("axis", "verdict"), [(3, "runs"), (-1, "unknown")])

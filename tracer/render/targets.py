@@ -24,7 +24,7 @@ _FINDINGS = {
     "falls-back": ("target-fallback", "warning"),
 }
 _WIDEST_OPS = 44
-_MOST_KINDS_OF_OP = 4  # that each get a line of their own for one limit
+_MOST_KINDS_OF_OP = 4  # if more kinds of op fail one limit, they share a line
 _BOUNDS = {"rank": "tensors", "broadcast": "broadcasts", "scattered": "scattered broadcasts"}
 
 
@@ -85,7 +85,7 @@ def answer_lines(answer: TargetAnswer, format: str, names: DisplayNames, ink: In
 
 
 def answer_json(answer: TargetAnswer, format: str) -> Json:
-    split, trial = answer.split, answer.trial
+    split, fixed_sizes = answer.split, answer.fixed_sizes
     entry: Json = {
         "name": answer.release.target.name,
         "version": answer.release.version,
@@ -102,7 +102,7 @@ def answer_json(answer: TargetAnswer, format: str) -> Json:
         "macs_kept": split and split.macs_kept,
         "register": list(answer.registrations) or None,
         "arena_bytes": answer.arena_bytes,
-        "fixed_sizes": trial and _trial_json(trial),
+        "fixed_sizes": fixed_sizes and _fixed_sizes_json(fixed_sizes),
     }
     return entry | {key: value for key, value in extras.items() if value is not None}
 
@@ -227,11 +227,11 @@ def _caveat(answer: TargetAnswer) -> str | None:
 
 
 def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
-    if trial := answer.trial:
-        cured = some([names.op(visit) for visit in trial.cured])
-        flags = input_flags(trial.inputs)
+    if fixed_sizes := answer.fixed_sizes:
+        cured = some([names.op(visit) for visit in fixed_sizes.cured])
+        flags = input_flags(fixed_sizes.inputs)
         yield f"an export at fixed sizes would cure {cured} (traced again with {flags})"
-        yield f"  then: {_verdict_text(trial.answer)}"
+        yield f"  then: {_verdict_text(fixed_sizes.answer)}"
     if answer.verdict != "refused":
         if calls := answer.registrations:
             yield f"register {plural(len(calls), 'op')}: {' '.join(calls)}"
@@ -253,9 +253,9 @@ def _cause_json(cause: ProblemGroup) -> Json:
     }
 
 
-def _trial_json(trial: FixedSizeAnswer) -> Json:
+def _fixed_sizes_json(fixed_sizes: FixedSizeAnswer) -> Json:
     return {
-        "inputs": {name: list(shape) for name, shape in trial.inputs.items()},
-        "cured": list(dict.fromkeys(visit.top.node.name for visit in trial.cured)),
-        "verdict": trial.answer.verdict,
+        "inputs": {name: list(shape) for name, shape in fixed_sizes.inputs.items()},
+        "cured": list(dict.fromkeys(visit.top.node.name for visit in fixed_sizes.cured)),
+        "verdict": fixed_sizes.answer.verdict,
     }

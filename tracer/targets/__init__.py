@@ -1,1 +1,1 @@
-"""Will a model run on a runtime or a delegate? Each is a table, and one checker reads them all."""
+"""Checks whether a model runs on a target. Each target is a table, and one checker reads them."""

@@ -1,4 +1,4 @@
-"""What the checker finds. Only `tracer.render` makes sentences of it."""
+"""The results of the checker, as data. `tracer.render.targets` turns them into text and JSON."""
 
 from __future__ import annotations
 
@@ -13,41 +13,43 @@ Verdict: TypeAlias = Literal["runs", "falls-back", "refused", "unknown"]
 
 
 class Problem(NamedTuple):
-    """One op that does not run on the target, or one thing about the file."""
+    """One op that does not run on the target, or one fault of the file as a whole."""
 
     visit: Visit | None
     outcome: Verdict  # any but "runs"
     kind: ProblemKind
     reason: str
-    cured_in: str | None = None  # the first later version that does not have it
+    cured_in: str | None = None  # the first later version without this problem
 
 
 class DelegateSplit(NamedTuple):
-    """How a delegate shares the top-level graph with its host."""
+    """How the top-level graph is divided between a delegate and its host."""
 
     ops: int
-    partitions: int  # on both sides
-    delegated: int  # of those partitions
-    macs_kept: float | None  # as a share; None if there are none, or they are not known
-    macs_at: Mapping[str, int]  # the sizes at which the share was taken, if it depends on any
+    partitions: int  # of the delegate and of the host together
+    delegated: int  # how many of the partitions the delegate runs
+    macs_kept: float | None  # the delegate's share of the MACs; None if it is not known
+    macs_at: Mapping[str, int]  # the input sizes that were chosen to compute that share
 
 
 class FixedSizeAnswer(NamedTuple):
     """The answer for a copy of the model that is exported at fixed input sizes."""
 
     inputs: Mapping[str, Sequence[int]]
-    cured: Sequence[Visit]  # ops with a problem that are then folded away or run
+    cured: Sequence[Visit]  # ops that had a problem, and then run or are folded away
     answer: TargetAnswer
 
 
 @dataclass(slots=True, eq=False)
 class TargetAnswer:
+    """Whether one model runs on one release of a target."""
+
     release: Release
     problems: list[Problem] = field(default_factory=list)
     fits_format: bool = True
-    least: str | None = None  # the oldest version that nothing is known to keep from running it
+    least: str | None = None  # the oldest version with no known problem
     split: DelegateSplit | None = None
-    trial: FixedSizeAnswer | None = None
+    fixed_sizes: FixedSizeAnswer | None = None
     registrations: Sequence[str] = ()
     arena_bytes: int | None = None
 
@@ -60,7 +62,7 @@ class TargetAnswer:
 
     @property
     def ops(self) -> list[Visit]:
-        """The top-level ops that the verdict rests on."""
+        """The top-level ops that cause the verdict."""
         verdict = self.verdict
         visits = [one.visit.top for one in self.problems if one.visit and one.outcome == verdict]
         return list({visit.node: visit for visit in visits}.values())

@@ -13,14 +13,14 @@ from tracer.ir.graph import Demands, Value
 class _Allocation(NamedTuple):
     size: int
     number: int  # of the tensor
-    first: int  # the ops between which it must be kept
+    first: int  # the first and the last op during which it must be kept
     last: int
 
 
 def arena_bytes(trace: Trace, demands: Demands, alignment: int) -> int | None:
-    """As LiteRT Micro plans them: the largest first, each into the lowest gap that it fits.
+    """The arena's size as LiteRT Micro plans it: largest tensor first, each in the lowest gap.
 
-    None for a model with subgraphs, whose tensors share the block too.
+    None for a model with subgraphs, whose tensors share the arena too.
     """
     graph = trace.main.graph
     if trace.model.functions:
@@ -39,7 +39,7 @@ def arena_bytes(trace: Trace, demands: Demands, alignment: int) -> int | None:
         if (size := _byte_count(value, demands)) is None:
             return None
         buffers.append(_Allocation(-(-size // alignment) * alignment, int(value.id), *span))
-    return _planned(buffers, len(graph.nodes) + 1)
+    return _planned_size(buffers, len(graph.nodes) + 1)
 
 
 def _byte_count(value: Value, demands: Demands) -> int | None:
@@ -48,7 +48,7 @@ def _byte_count(value: Value, demands: Demands) -> int | None:
     return None if bits is None or sizes is None else prod(sizes) * max(bits // 8, 1)
 
 
-def _planned(buffers: list[_Allocation], times: int) -> int:
+def _planned_size(buffers: list[_Allocation], times: int) -> int:
     in_use: list[list[tuple[int, int]]] = [[] for _ in range(times)]  # byte ranges, at each op
     top = 0
     for buffer in sorted(buffers, reverse=True):

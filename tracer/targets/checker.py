@@ -1,4 +1,4 @@
-"""The one checker: a trace and a target's table give an answer."""
+"""Checks a traced model against a target's table."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from tracer.engine.record import Trace
 from tracer.ir.graph import Demands, Node
 from tracer.steps.record import Visit
 from tracer.targets.answer import DelegateSplit, FixedSizeAnswer, Problem, TargetAnswer
-from tracer.targets.faults import OpChecker, TargetFault, breaches, gravest
-from tracer.targets.meeting import dormant_ops, is_within, ops_of
+from tracer.targets.faults import OpChecker, TargetFault, rule_faults, worst_fault
+from tracer.targets.op_list import matches, ops_in_untaken_branches, ops_of
 from tracer.targets.ops import TargetOp
-from tracer.targets.partitions import kept, partitions
+from tracer.targets.partitions import partitions, taken_ops
 from tracer.targets.registry import release_named
 from tracer.targets.sizing import at_fixed_sizes, share_of_macs, size_arithmetic
 from tracer.targets.target import Delegate, ProblemKind, Release, Rules
 
-Placed = tuple[Visit | None, TargetFault]
+LocatedFault = tuple[Visit | None, TargetFault]  # the op is None for a fault of the file
 
 
 def check(trace: Trace, release: Release) -> TargetAnswer:
@@ -28,23 +28,20 @@ def check(trace: Trace, release: Release) -> TargetAnswer:
     demands = trace.model.demands()
     answer = _Check(trace, release, demands).answer()
     verdict = answer.verdict
-    curable = [one.visit for one in answer.problems if one.visit and one.outcome == verdict]
-    may_help = any(map(_may_rest_on_sizes, answer.problems)) and not trace.errors
+    affected = [one.visit for one in answer.problems if one.visit and one.outcome == verdict]
+    may_help = any(map(_may_depend_on_sizes, answer.problems)) and not trace.errors
     if may_help and (fixed := at_fixed_sizes(trace, demands)):
         inputs, retraced = fixed
         exported = demands._replace(sizes={})  # a new export stores the traced shapes
         then = _Check(retraced, release, exported, size_arithmetic(retraced)).answer()
         left = {(one.visit.node, one.outcome) for one in then.problems if one.visit}
-        cured = [visit for visit in curable if (visit.node, verdict) not in left]
-        answer.trial = FixedSizeAnswer(inputs, cured, then) if cured else None
+        cured = [visit for visit in affected if (visit.node, verdict) not in left]
+        answer.fixed_sizes = FixedSizeAnswer(inputs, cured, then) if cured else None
     return answer
 
 
 def failing(trace: Trace, target: str, *kinds: ProblemKind) -> list[Problem]:
-    """The ops, and the things about the file, that fail on "NAME[@VERSION]" in one of these ways.
-
-    With no kind, in any way. Each problem's `cured_in` is the version from which it is gone.
-    """
+    """The model's problems of these kinds on "NAME[@VERSION]". With no kind, all its problems."""
     release = release_named(target)
     if trace.model.format not in release.target.formats:
         return []
@@ -53,19 +50,23 @@ def failing(trace: Trace, target: str, *kinds: ProblemKind) -> list[Problem]:
 
 
 class _Check:
+    """One check of one trace against one release."""
+
     def __init__(
         self,
         trace: Trace,
         release: Release,
         demands: Demands,
         folded: Collection[Node] = (),
-        spared: Collection[Node] = (),
+        delegated: Collection[Node] = (),
     ) -> None:
-        """The `spared` nodes are a delegate's already, so the target only has to load them."""
+        """The `folded` nodes count as constants. A delegate runs the `delegated` nodes, so this
+        target only has to load them.
+        """
         self.trace, self.release, self.target = trace, release, release.target
-        self.demands, self.folded, self.spared = demands, folded, spared
-        self.judge = OpChecker(release)
-        self.ops = ops_of(trace, self.target, demands, folded, spared)
+        self.demands, self.folded, self.delegated = demands, folded, delegated
+        self.op_checker = OpChecker(release)
+        self.ops = ops_of(trace, self.target, demands, folded, delegated)
 
     def answer(self) -> TargetAnswer:
         answer, target = TargetAnswer(self.release), self.target
@@ -76,10 +77,10 @@ class _Check:
         else:
             faults += self._op_faults()
             answer.problems = self._problems(faults)
-            barred = 0
+            failing_releases = 0
             for _, fault in faults:
-                barred |= fault.releases if fault.is_certain else 0
-            answer.least = target.first(~barred) if len(target.releases) > 1 else None
+                failing_releases |= fault.releases if fault.is_certain else 0
+            answer.least = target.first(~failing_releases) if len(target.releases) > 1 else None
         if target.registration:
             listed = {op.key for op in self.ops} | {name for name, _ in self.demands.ops}
             names = [name for name in listed if target.kernels.of(name)]
@@ -90,8 +91,8 @@ class _Check:
             answer.arena_bytes = arena_bytes(self.trace, self.demands, target.arena_alignment)
         return answer
 
-    def _file_faults(self) -> list[Placed]:
-        found: list[Placed] = []
+    def _file_faults(self) -> list[LocatedFault]:
+        found: list[LocatedFault] = []
         if (missing := self.trace.model.missing_files) and not self.target.delegate:
             reason = f"it loads only with {missing[0]}, which is missing"
             found.append(
@@ -105,71 +106,81 @@ class _Check:
                 )
         return found
 
-    def _op_faults(self) -> list[Placed]:
-        """Those of a target that runs every op itself."""
+    def _op_faults(self) -> list[LocatedFault]:
+        """The faults of all ops, for a target that is not a delegate."""
         target, trace = self.target, self.trace
         found = list(self._errors())
         for op in self.ops:
-            for fault in self.judge.faults(op):
+            for fault in self.op_checker.faults(op):
                 if op.runs is None and fault.is_certain and fault.kind not in target.at_load:
                     reason = f"{fault.reason}; it fails if its branch is taken"
                     fault = fault._replace(reason=reason, is_certain=False)
                 found.append((op.visit, fault))
-        for op in dormant_ops(trace, target, self.demands):
-            found += [(op.visit, f) for f in self.judge.faults(op) if f.kind in target.at_load]
-        return [*found, *self._spared_listings(), *self._unused_listings()]
+        for op in ops_in_untaken_branches(trace, target, self.demands):
+            found += [(op.visit, f) for f in self.op_checker.faults(op) if f.kind in target.at_load]
+        return [*found, *self._delegated_op_faults(), *self._unused_op_faults()]
 
-    def _errors(self) -> Iterator[Placed]:
+    def _errors(self) -> Iterator[LocatedFault]:
+        """The model's own errors, as faults on this target."""
         target, always = self.target, self.target.bits()
         invalid = TargetFault(
             ProblemKind.INVALID, "the model has an error here", always, target.infers_shapes
         )
-        doubt = f"{invalid.reason}, which it may run to wrong numbers"
-        overlooks = Rules(target.overlooks, target)
-        ops = {op.visit: op for op in self.ops if overlooks.of(op.key)} if self.trace.errors else {}
+        uncertain = f"{invalid.reason}, which it may run to wrong numbers"
+        unchecked = Rules(target.unchecked, target)
+        ops = {op.visit: op for op in self.ops if unchecked.of(op.key)} if self.trace.errors else {}
         for error in self.trace.errors:
             if error.is_refusal:
                 yield error.site, TargetFault(ProblemKind.INVALID, "the model is not valid", always)
                 continue
             lenient = 0
             if op := error.site and ops.get(error.site):
-                for limit, releases in overlooks.of(op.key):
+                for limit, releases in unchecked.of(op.key):
                     lenient |= 0 if limit(op) else releases
             yield error.site, invalid._replace(releases=always & ~lenient)
-            yield error.site, TargetFault(ProblemKind.INVALID, doubt, lenient, is_certain=False)
+            yield error.site, TargetFault(ProblemKind.INVALID, uncertain, lenient, is_certain=False)
 
-    def _spared_listings(self) -> Iterator[Placed]:
+    def _delegated_op_faults(self) -> Iterator[LocatedFault]:
+        """The loader needs to know an op and its version even if a delegate runs it."""
+
         @cache
         def faults(name: str, version: int, is_custom: bool) -> list[TargetFault]:
-            found = self.judge.of_listing(name, version, is_custom)
+            found = self.op_checker.name_and_version_faults(name, version, is_custom)
             return [one for one in found if one.releases and one.kind in self.target.at_load]
 
-        for visit in self.trace.visits() if self.spared else ():
-            if (node := visit.node) in self.spared and (key := self.target.key(node)):
+        for visit in self.trace.visits() if self.delegated else ():
+            if (node := visit.node) in self.delegated and (key := self.target.key(node)):
                 for fault in faults(key, node.version, node.extension is not None):
                     yield visit, fault
 
-    def _unused_listings(self) -> Iterator[Placed]:
+    def _unused_op_faults(self) -> Iterator[LocatedFault]:
+        """The loader also needs to know each op that the file lists and does not use."""
         met = {(visit.node.op, visit.node.version) for visit in self.trace.visits()}
         for name, version in dict.fromkeys(self.demands.ops):
-            for fault in () if (name, version) in met else self.judge.of_listing(name, version):
+            for fault in (
+                ()
+                if (name, version) in met
+                else self.op_checker.name_and_version_faults(name, version)
+            ):
                 if fault.kind in self.target.at_load:
                     reason = f"the file also lists {name}: {fault.reason}"
                     yield None, fault._replace(reason=reason)
 
-    def _problems(self, faults: Sequence[Placed]) -> list[Problem]:
-        """The gravest fault of each op in the release, and every fault of the file."""
+    def _problems(self, faults: Sequence[LocatedFault]) -> list[Problem]:
+        """The worst fault of each op in this release, and every fault of the file."""
         by_place: dict[object, tuple[Visit | None, list[TargetFault]]] = {}
         for visit, fault in faults:
             place = visit.node if visit else fault.reason.partition(";")[0]
             by_place.setdefault(place, (visit, []))[1].append(fault)
         problems = []
         for visit, own in by_place.values():
-            if shown := gravest(own, self.release.bit):
-                barred = self.release.bit - 1
+            if shown := worst_fault(own, self.release.bit):
+                failing_releases = self.release.bit - 1
                 for fault in own:
-                    barred |= fault.releases if fault.is_certain or not shown.is_certain else 0
-                cured_in = self.target.first(~barred)
+                    failing_releases |= (
+                        fault.releases if fault.is_certain or not shown.is_certain else 0
+                    )
+                cured_in = self.target.first(~failing_releases)
                 problem = Problem(visit, "refused", shown.kind, shown.reason, cured_in)
                 problems.append(
                     problem if shown.is_certain else problem._replace(outcome="unknown")
@@ -177,44 +188,58 @@ class _Check:
         return problems
 
     def _delegate(self, delegate: Delegate, answer: TargetAnswer) -> None:
+        """Divides the ops between the delegate and its host, and adds the problems of both."""
         bit, target = self.release.bit, self.target
-        faults = {op: self.judge.gravest(op) for op in self.ops}
+        faults = {op: self.op_checker.worst_fault(op) for op in self.ops}
         top = [op for op in self.ops if op.visit.parent is None]
         unpacks = Rules(delegate.unpacks, target)
-        unpackers = {op for op in top if is_within(unpacks, op)}
-        able = {op for op in top if op not in unpackers and not _is_certain(faults[op])}
-        read = {value for op in able for value in op.node.inputs}
+        unpackers = {op for op in top if matches(unpacks, op)}
+        supported = {op for op in top if op not in unpackers and not _is_certain(faults[op])}
+        read = {value for op in supported for value in op.node.inputs}
         for op in top:
             if op.key in delegate.handles and read.isdisjoint(op.node.outputs):
                 faults[op] = TargetFault(ProblemKind.LIMIT, "the ops that use it fall back", bit)
-                able.discard(op)
-        taken = kept(top, able, unpackers, delegate)
-        vetoes, late = Rules(delegate.vetoes, target), Rules(delegate.late_vetoes, target)
-        vetoed: list[Placed] = [(op.visit, f) for op in self.ops for f in breaches(vetoes, op)]
-        vetoed += [(op.visit, f) for op in top if op in taken for f in breaches(late, op)]
-        answer.problems += self._problems(vetoed)
-        # The delegate is offered each body as well, and needs none of an op that it has taken.
-        spared = {*self.spared, *[op.node for op in taken]}
+                supported.discard(op)
+        taken = taken_ops(top, supported, unpackers, delegate)
+        required, if_taken = (
+            Rules(delegate.required, target),
+            Rules(delegate.required_if_taken, target),
+        )
+        fatal: list[LocatedFault] = [
+            (op.visit, f) for op in self.ops for f in rule_faults(required, op)
+        ]
+        fatal += [(op.visit, f) for op in top if op in taken for f in rule_faults(if_taken, op)]
+        answer.problems += self._problems(fatal)
+        # The host does not run an op in a body if the delegate takes that op, or the op that holds
+        # the body.
+        delegated = {*self.delegated, *[op.node for op in taken]}
         inner = [op for op in self.ops if op.visit.parent]
-        spared |= {op.node for op in inner if op.visit.top.node in spared or not faults[op]}
-        host = _Check(self.trace, release_named(delegate.host), self.demands, self.folded, spared)
-        told = set(answer.problems)  # a veto may be the host's own limit
+        delegated |= {op.node for op in inner if op.visit.top.node in delegated or not faults[op]}
+        host = _Check(
+            self.trace, release_named(delegate.host), self.demands, self.folded, delegated
+        )
+        reported = set(answer.problems)  # the host may report the same problem
         answer.problems += [
-            one for one in host.answer().problems if one.outcome != "falls-back" and one not in told
+            one
+            for one in host.answer().problems
+            if one.outcome != "falls-back" and one not in reported
         ]
         placed = {one.visit.node for one in answer.problems if one.visit}
         for op in top:
             fault = None if op in unpackers else faults[op]
             if op.node not in placed and (op not in taken or fault):
-                answer.problems.append(_left(op, fault, op in unpackers, delegate))
+                answer.problems.append(_fallback_problem(op, fault, op in unpackers, delegate))
         parts = partitions(top, taken, delegate)
         share, sizes = share_of_macs(self.trace, self.demands, self.ops, taken)
-        delegated = sum(part[0] in taken for part in parts)
-        answer.split = DelegateSplit(len(top), len(parts), delegated, share, sizes)
+        taken_parts = sum(part[0] in taken for part in parts)
+        answer.split = DelegateSplit(len(top), len(parts), taken_parts, share, sizes)
 
 
-def _may_rest_on_sizes(problem: Problem) -> bool:
-    """An op that the target lacks goes away only if it computes with sizes, and not with data."""
+def _may_depend_on_sizes(problem: Problem) -> bool:
+    """Whether fixed input sizes might remove the problem.
+
+    They remove an op that the target lacks only if it computes with sizes, and not with data.
+    """
     if problem.visit is None or problem.kind is ProblemKind.LIMIT:
         return problem.visit is not None
     origins = [ref.origin for ref in problem.visit.outputs if ref]
@@ -225,7 +250,10 @@ def _is_certain(fault: TargetFault | None) -> bool:
     return fault is not None and fault.is_certain
 
 
-def _left(op: TargetOp, fault: TargetFault | None, unpacks: bool, delegate: Delegate) -> Problem:
+def _fallback_problem(
+    op: TargetOp, fault: TargetFault | None, unpacks: bool, delegate: Delegate
+) -> Problem:
+    """The problem of an op that the delegate does not take, or may not take."""
     if fault:
         return Problem(
             op.visit, "falls-back" if fault.is_certain else "unknown", fault.kind, fault.reason

@@ -5,7 +5,7 @@
 All but the names may be left out. A range may be open at either end, and `releases` may list
 several. The key of a list of types is a place: an input's index, "out0", "inputs" or "outputs".
 `rank` bounds every tensor's. `broadcast` does so where the first two inputs differ in shape, and
-`scattered` where one of them is stretched along axes that are not neighbours.
+`scattered` where one of them is broadcast along axes that are not neighbours.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ BOUNDS = ("rank", "broadcast", "scattered")
 
 
 class Kernel(NamedTuple):
+    """One row of a table."""
+
     versions: range
     releases: int  # a bit for each of the target's releases
     types: dict[Place, tuple[str, ...]]
@@ -29,7 +31,7 @@ class Kernel(NamedTuple):
 
 
 class Kernels:
-    """Rows by op. Only those that a model needs are parsed."""
+    """The rows of a table, by op. A row is parsed only when a model needs it."""
 
     def __init__(self, text: str, releases: Sequence[str]) -> None:
         self._releases = releases
@@ -62,7 +64,7 @@ class Kernels:
 
 
 def release_bits(spans: str, releases: Sequence[str]) -> int:
-    """The bits of ranges such as "1.15-1.17,1.20-"."""
+    """A bit mask of the releases in ranges such as "1.15-1.17,1.20-". Bit 0 is the oldest."""
     bits = 0
     for first, last in map(_ends, spans.split(",")):
         start = releases.index(first) if first else 0
@@ -71,14 +73,14 @@ def release_bits(spans: str, releases: Sequence[str]) -> int:
     return bits
 
 
-def generated(name: str) -> str:
-    """The text of a file in `tables`."""
+def read_table(name: str) -> str:
+    """The text of a generated file in `tables`."""
     return Path(__file__).with_name("tables").joinpath(f"{name}.txt").read_text(encoding="utf-8")
 
 
-def generated_fields(name: str) -> list[list[str]]:
-    """The lines of such a file, but for its heading, split at tabs."""
-    return [line.split("\t") for line in generated(name).splitlines()[1:]]
+def read_table_fields(name: str) -> list[list[str]]:
+    """The lines of a generated file after its heading, each split at tabs."""
+    return [line.split("\t") for line in read_table(name).splitlines()[1:]]
 
 
 def _ends(span: str) -> tuple[str, str]:

@@ -1,7 +1,8 @@
-"""The named limits that tables are written in.
+"""Limits: the tests on an op in which the rules of a table are written.
 
-A limit takes an op. It gives None if the op is within it, and otherwise a breach, which is not
-certain where the trace lacks a fact. A limit on a tensor that the op leaves out holds.
+A limit is a function of the op. It returns None if the op passes, and otherwise a violation. The
+violation is uncertain if the trace lacks a fact that the test needs. A limit on an optional tensor
+passes if the op leaves that tensor out.
 """
 
 from __future__ import annotations
@@ -17,30 +18,28 @@ from tracer.targets.measures import Measure
 from tracer.targets.ops import OPERANDS, Place, TargetOp, TargetTensor
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
+    """Why an op does not pass a limit."""
+
     reason: str
     is_certain: bool = True
 
 
-Limit: TypeAlias = Callable[[TargetOp], Breach | None]
+Limit: TypeAlias = Callable[[TargetOp], Violation | None]
 
 
-def worst(breaches: Iterable[Breach | None]) -> Breach | None:
-    """The first that is certain, or else the first."""
-    doubt = None
-    for breach in breaches:
-        if breach and breach.is_certain:
-            return breach
-        doubt = doubt or breach
-    return doubt
-
-
-def holds(limit: Limit, op: TargetOp) -> bool | None:
-    breach = limit(op)
-    return True if breach is None else False if breach.is_certain else None
+def worst_violation(violations: Iterable[Violation | None]) -> Violation | None:
+    """The first violation that is certain. If none is, the first uncertain one."""
+    uncertain = None
+    for violation in violations:
+        if violation and violation.is_certain:
+            return violation
+        uncertain = uncertain or violation
+    return uncertain
 
 
 def alternatives(values: Iterable[object]) -> str:
+    """The values as text: "1, 2 or 3"."""
     *others, last = map(_text, values)
     return f"{', '.join(others)} or {last}" if others else last
 
@@ -88,20 +87,20 @@ def multiple_of(measure: Measure, factor: int) -> Limit:
 def same(*compared: Measure) -> Limit:
     """All the readings of these measures are equal."""
 
-    def limit(op: TargetOp) -> Breach | None:
+    def limit(op: TargetOp) -> Violation | None:
         readings = [reading for measure in compared for reading in measure(op)]
-        return worst(_unlike(*readings[0], *other) for other in readings[1:])
+        return worst_violation(_difference(*readings[0], *other) for other in readings[1:])
 
     return limit
 
 
 def rank(most: float = inf, of: Place = OPERANDS, least: float = -inf) -> Limit:
-    told = within(measures.rank(of), least, most)
+    with_reason = within(measures.rank(of), least, most)
 
-    def limit(op: TargetOp) -> Breach | None:
-        for tensor in op.tensors(of):  # nearly every op is asked this, so it words nothing yet
+    def limit(op: TargetOp) -> Violation | None:
+        for tensor in op.tensors(of):  # a fast path that builds no text, since most ops get here
             if (length := tensor.rank) is None or not least <= length <= most:
-                return told(op)
+                return with_reason(op)
         return None
 
     return limit
@@ -116,7 +115,7 @@ def attribute(name: str, *allowed: object, default: object = None) -> Limit:
 
 
 def broadcast(*forms: str) -> Limit:
-    """The first two inputs meet in one of these ways; see `measures.broadcast_form`."""
+    """The first two inputs broadcast in one of these ways; see `measures.broadcast_form`."""
     return one_of(measures.broadcast_form(), *forms)
 
 
@@ -124,17 +123,17 @@ def broadcast(*forms: str) -> Limit:
 
 
 def constant(place: Place) -> Limit:
-    """The file stores it."""
+    """The file stores the tensor."""
     return _tensors(place, lambda one: one.is_constant, "is not constant")
 
 
-def early(place: Place) -> Limit:
-    """The file stores it, or the target works it out before the first run."""
-    return _tensors(place, lambda one: one.is_early, "is not constant")
+def precomputed(place: Place) -> Limit:
+    """The file stores the tensor, or the target computes it before the first run."""
+    return _tensors(place, lambda one: one.is_precomputed, "is not constant")
 
 
 def foldable(place: Place) -> Limit:
-    """Constants and fixed sizes decide it, so that a converter can work it out."""
+    """The tensor depends only on constants and fixed sizes, so a converter can compute it."""
 
     def test(tensor: TargetTensor) -> bool:
         return tensor.is_constant or tensor.ref.origin is None or tensor.ref.fact.is_concrete
@@ -148,7 +147,7 @@ def computed(place: Place) -> Limit:
 
 def dense(place: Place) -> Limit:
     def test(tensor: TargetTensor) -> bool:
-        return tensor.value.constant is None or tensor.value.id not in tensor.setting.demands.sparse
+        return tensor.value.constant is None or tensor.value.id not in tensor.context.demands.sparse
 
     return _tensors(place, test, "is sparse")
 
@@ -166,7 +165,7 @@ def static(place: Place = OPERANDS) -> Limit:
 
 
 def given(place: Place) -> Limit:
-    return lambda op: None if op.tensors(place) else Breach(f"it lacks input {place}")
+    return lambda op: None if op.tensors(place) else Violation(f"it lacks input {place}")
 
 
 def left_out(place: Place) -> Limit:
@@ -177,109 +176,113 @@ def left_out(place: Place) -> Limit:
 
 
 def every(*limits: Limit) -> Limit:
-    return limits[0] if len(limits) == 1 else lambda op: worst(limit(op) for limit in limits)
+    return (
+        limits[0] if len(limits) == 1 else lambda op: worst_violation(limit(op) for limit in limits)
+    )
 
 
 def either(*limits: Limit) -> Limit:
-    """Where none holds, the reason is the last one's."""
+    """At least one of these limits passes. If none does, the last one gives the reason."""
 
-    def limit(op: TargetOp) -> Breach | None:
-        breaches = []
+    def limit(op: TargetOp) -> Violation | None:
+        violations = []
         for one in limits:
-            if (breach := one(op)) is None:
+            if (violation := one(op)) is None:
                 return None
-            breaches.append(breach)
-        return next((one for one in breaches if not one.is_certain), breaches[-1])
+            violations.append(violation)
+        return next((one for one in violations if not one.is_certain), violations[-1])
 
     return limit
 
 
 def when(condition: Limit, *limits: Limit) -> Limit:
-    """These limits, for the ops that are within the first."""
+    """If the op passes `condition`, it must pass the other limits too."""
 
-    def limit(op: TargetOp) -> Breach | None:
+    def limit(op: TargetOp) -> Violation | None:
         outside = condition(op)
         if outside and outside.is_certain:
             return None
-        breach = worst(one(op) for one in limits)
-        return outside if breach and outside else breach
+        violation = worst_violation(one(op) for one in limits)
+        return outside if violation and outside else violation
 
     return limit
 
 
 def because(reason: str, *limits: Limit) -> Limit:
-    """These limits, with a reason in the table's own words."""
+    """The op passes all these limits. If it does not, `reason` replaces their own reasons."""
 
-    def limit(op: TargetOp) -> Breach | None:
-        breach = worst(one(op) for one in limits)
-        return Breach(reason) if breach and breach.is_certain else breach
+    def limit(op: TargetOp) -> Violation | None:
+        violation = worst_violation(one(op) for one in limits)
+        return Violation(reason) if violation and violation.is_certain else violation
 
     return limit
 
 
 def if_known(*limits: Limit) -> Limit:
-    """These limits, where the trace has the facts to decide them. Otherwise they hold.
+    """The op passes all these limits, or the trace lacks the facts to decide them.
 
     It is for checks that only a malformed op or bad input data can fail.
     """
 
-    def limit(op: TargetOp) -> Breach | None:
-        breach = worst(one(op) for one in limits)
-        return breach if breach and breach.is_certain else None
+    def limit(op: TargetOp) -> Violation | None:
+        violation = worst_violation(one(op) for one in limits)
+        return violation if violation and violation.is_certain else None
 
     return limit
 
 
 def never(reason: str) -> Limit:
-    return lambda op: Breach(reason)
+    return lambda op: Violation(reason)
 
 
 def such_that(test: Callable[[TargetOp], bool | None], fault: str) -> Limit:
-    """For what no measure says. The test gives None if it cannot tell."""
+    """A limit from a function, which returns None if it cannot tell. `fault` is the reason."""
 
-    def limit(op: TargetOp) -> Breach | None:
+    def limit(op: TargetOp) -> Violation | None:
         if (result := test(op)) is None:
-            return Breach(f"it is not known whether {fault}", is_certain=False)
-        return None if result else Breach(fault)
+            return Violation(f"it is not known whether {fault}", is_certain=False)
+        return None if result else Violation(fault)
 
     return limit
 
 
 def undecided(reason: str) -> Limit:
-    """For what a table cannot tell."""
-    return lambda op: Breach(reason, is_certain=False)
+    """A limit that makes the verdict unknown, for a case that the table cannot decide."""
+    return lambda op: Violation(reason, is_certain=False)
 
 
 def _each(
     measure: Measure, test: Callable[[object], bool | None], wanted: Callable[[], str]
 ) -> Limit:
-    def limit(op: TargetOp) -> Breach | None:
-        doubt = None
+    def limit(op: TargetOp) -> Violation | None:
+        uncertain = None
         for label, value in measure(op):
             if not (result := None if value is None else test(value)):
                 reason = f"{label} is {_text(value)}; it takes {wanted()}"
                 if result is not None:
-                    return Breach(reason)
-                doubt = doubt or Breach(reason, is_certain=False)
-        return doubt
+                    return Violation(reason)
+                uncertain = uncertain or Violation(reason, is_certain=False)
+        return uncertain
 
     return limit
 
 
 def _tensors(place: Place, test: Callable[[TargetTensor], bool | None], fault: str) -> Limit:
-    def breach(tensor: TargetTensor) -> Breach:
+    def violation(tensor: TargetTensor) -> Violation:
         if test(tensor) is None:
-            return Breach(f"it is not known whether {tensor.label} {fault}", is_certain=False)
-        return Breach(f"{tensor.label} {fault}")
+            return Violation(f"it is not known whether {tensor.label} {fault}", is_certain=False)
+        return Violation(f"{tensor.label} {fault}")
 
-    return lambda op: worst([breach(one) for one in op.tensors(place) if not test(one)])
+    return lambda op: worst_violation(
+        [violation(one) for one in op.tensors(place) if not test(one)]
+    )
 
 
-def _unlike(label: str, value: object, other_label: str, other: object) -> Breach | None:
+def _difference(label: str, value: object, other_label: str, other: object) -> Violation | None:
     if result := _is_equal(value, other):
         return None
     both = f"{label} is {_text(value)} and {other_label} is {_text(other)}"
-    return Breach(f"{both}; they must be equal", result is not None)
+    return Violation(f"{both}; they must be equal", result is not None)
 
 
 def _is_among(value: object, others: Collection[object]) -> bool | None:

@@ -1,4 +1,7 @@
-"""What a limit can ask about an op. A measure gives a reading for each tensor that it is of."""
+"""Measures: the properties of an op that a limit can test, such as a rank or an attribute.
+
+A measure is a function of the op. It gives a list of readings, usually one for each tensor.
+"""
 
 from __future__ import annotations
 
@@ -20,14 +23,14 @@ def of_op(label: str, read: Callable[[TargetOp], object]) -> Measure:
 
 
 def of_tensor(label: str, place: Place, read: Callable[[TargetTensor], object]) -> Measure:
-    """`label` has "{}" where the tensor is named."""
+    """One reading for each tensor at a place. The tensor's name goes where `label` has "{}"."""
     return lambda op: [(label.format(one.label), read(one)) for one in op.tensors(place)]
 
 
 def of_each(
     label: str, place: Place, read: Callable[[TargetTensor], Sequence[object] | None]
 ) -> Measure:
-    """As `of_tensor`, where a tensor has several readings, such as its elements."""
+    """Like `of_tensor`, but each tensor has several readings, such as its elements."""
 
     def measure(op: TargetOp) -> list[Reading]:
         found = [(label.format(one.label), read(one)) for one in op.tensors(place)]
@@ -49,7 +52,7 @@ def shape(place: Place) -> Measure:
 
 
 def dim(place: Place, axis: int) -> Measure:
-    """A tensor that lacks the axis has no reading."""
+    """The size of an axis. A tensor that lacks the axis has no reading."""
 
     def read(tensor: TargetTensor) -> Sequence[object] | None:
         return None if tensor.shape is None else tensor.shape[axis : axis + 1 or None]
@@ -102,7 +105,7 @@ def count(place: Place = INPUTS) -> Measure:
 
 
 def attribute(name: str, default: object = None) -> Measure:
-    """A list has a reading for each item. Without a default, an absent one has no reading."""
+    """An attribute's value, or each item of a list. If it is not set, it is `default` or absent."""
 
     def measure(op: TargetOp) -> list[Reading]:
         value = op.node.attributes.get(name, default)
@@ -122,13 +125,13 @@ def version() -> Measure:
 
 
 def broadcast_form(first: Place = 0, second: Place = 1) -> Measure:
-    """How two operands meet: "none", "scalar", "last axis", "one way" or "both ways"."""
+    """How two operands broadcast: "none", "scalar", "last axis", "one way" or "both ways"."""
     return _of_pair("its broadcast", first, second, _form)
 
 
-def stretches(first: Place = 0, second: Place = 1) -> Measure:
-    """The most runs of neighbouring axes along which one of two operands is broadcast."""
-    return _of_pair("its number of broadcast runs", first, second, _stretches)
+def broadcast_runs(first: Place = 0, second: Place = 1) -> Measure:
+    """The number of separate groups of neighbouring axes along which an operand is broadcast."""
+    return _of_pair("its number of broadcast runs", first, second, _run_count)
 
 
 def _of_pair(
@@ -141,8 +144,8 @@ def _of_pair(
     return measure
 
 
-def _stretched(left: Shape, right: Shape) -> list[int | None] | None:
-    """For each axis that is not 1 in both, which side is stretched, if either is."""
+def _broadcast_sides(left: Shape, right: Shape) -> list[int | None] | None:
+    """For each axis that is not 1 in both shapes: which side (0 or 1) is broadcast, or None."""
     length = max(len(left), len(right))
     pairs = list(zip(*[(1,) * (length - len(one)) + one for one in (left, right)]))
     if any(a != b and 1 not in (a, b) for a, b in pairs):
@@ -153,7 +156,7 @@ def _stretched(left: Shape, right: Shape) -> list[int | None] | None:
 def _form(left: Shape, right: Shape) -> str | None:
     if left == right:
         return "none"
-    if (sides := _stretched(left, right)) is None:
+    if (sides := _broadcast_sides(left, right)) is None:
         return None
     if 0 in sides and 1 in sides:
         return "both ways"
@@ -163,8 +166,8 @@ def _form(left: Shape, right: Shape) -> str | None:
     return "one way"
 
 
-def _stretches(left: Shape, right: Shape) -> int | None:
-    if (sides := _stretched(left, right)) is None:
+def _run_count(left: Shape, right: Shape) -> int | None:
+    if (sides := _broadcast_sides(left, right)) is None:
         return None
     runs = [side for side, _ in groupby(sides)]
     return max(runs.count(0), runs.count(1))

@@ -1,4 +1,4 @@
-"""Ops and their tensors, as one target would meet them."""
+"""The view of a traced op and its tensors that limits are tested on."""
 
 from __future__ import annotations
 
@@ -13,25 +13,25 @@ from tracer.ir.constant import Quantization
 from tracer.ir.graph import Demands, Node, Value
 from tracer.steps.record import Ref, Visit
 
-# An input's index; a result's, as "out0"; or one of the groups below.
+# Names some tensors of an op: an input's index, an output as "out0", or one of the groups below.
 Place: TypeAlias = int | str
 INPUTS, OUTPUTS, OPERANDS = "inputs", "outputs", "operands"
 COMPUTED = "computed"  # the inputs that are not constant
 
-_CODED = frozenset({"int8", "uint8", "int16"})
+_QUANTIZABLE = frozenset({"int8", "uint8", "int16"})
 
 
 @dataclass(slots=True)
 class TargetContext:
-    """What the ops of one model have in common on one target."""
+    """What all the ops of one model share when they are checked against one target."""
 
     demands: Demands
-    sizes: Mapping[str, int] = field(default_factory=dict)  # that the target gives input symbols
+    sizes: Mapping[str, int] = field(default_factory=dict)  # the target's sizes for free input dims
     outputs: Collection[Value] = ()  # of the model
-    read: set[Value | None] = field(default_factory=set)  # by any op
-    constants: set[Value] = field(default_factory=set)  # besides those that the file stores
-    early: set[Value] = field(default_factory=set)  # worked out once, before the first run
-    makers: dict[Value, TargetOp] = field(default_factory=dict)
+    read: set[Value | None] = field(default_factory=set)  # the values that some op reads
+    constants: set[Value] = field(default_factory=set)  # results that count as constants
+    precomputed: set[Value] = field(default_factory=set)  # computed before the first run
+    producers: dict[Value, TargetOp] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -42,7 +42,7 @@ class TargetTensor:
     index: int | None  # None for the only one on its side
     value: Value
     ref: Ref
-    setting: TargetContext
+    context: TargetContext
 
     @property
     def label(self) -> str:
@@ -50,14 +50,14 @@ class TargetTensor:
 
     @property
     def dtype(self) -> str | None:
-        """NumPy's name, with a "q" ahead of it where the integers are codes with a scale."""
+        """NumPy's name, with the prefix "q" if the tensor is quantised."""
         declared = self.value.declared
         dtype = self.ref.fact.dtype or (declared.dtype if declared else None)
-        return f"q{dtype}" if self.value.quantization and dtype in _CODED else dtype
+        return f"q{dtype}" if self.value.quantization and dtype in _QUANTIZABLE else dtype
 
     @property
     def shape(self) -> Shape | None:
-        shape, sizes = self.ref.fact.shape, self.setting.sizes
+        shape, sizes = self.ref.fact.shape, self.context.sizes
         return tuple([dims.substitute(dim, sizes) for dim in shape]) if shape and sizes else shape
 
     @property
@@ -69,20 +69,20 @@ class TargetTensor:
 
     @property
     def elements(self) -> tuple[Dim | float | None, ...] | None:
-        """Those of a small tensor."""
+        """The elements of a small tensor, with None for each that is not known."""
         contents = self.ref.fact.contents
         if contents is None:
             return None
         return tuple([self._element(one) for one in contents])
 
     def all_elements(self) -> Sequence[object]:
-        """As `elements`, but it also decodes a large constant. Empty if nothing is known."""
+        """Like `elements`, but it also decodes a large constant. Empty if nothing is known."""
         stored = self.value.constant
         return self.elements or (stored and stored.elements()) or ()
 
     def _element(self, element: object) -> Dim | float | None:
         if isinstance(element, dims.Expr):
-            return dims.substitute(element, self.setting.sizes)
+            return dims.substitute(element, self.context.sizes)
         return element if isinstance(element, int | float) else None
 
     @property
@@ -91,15 +91,15 @@ class TargetTensor:
 
     @property
     def is_constant(self) -> bool:
-        return self.value.constant is not None or self.value in self.setting.constants
+        return self.value.constant is not None or self.value in self.context.constants
 
     @property
-    def is_early(self) -> bool:
-        return self.is_constant or self.value in self.setting.early
+    def is_precomputed(self) -> bool:
+        return self.is_constant or self.value in self.context.precomputed
 
     @property
-    def maker(self) -> TargetOp | None:
-        return self.setting.makers.get(self.value)
+    def producer(self) -> TargetOp | None:
+        return self.context.producers.get(self.value)
 
 
 @dataclass(slots=True, eq=False)
@@ -108,8 +108,8 @@ class TargetOp:
 
     visit: Visit
     key: str  # its name in the target's table
-    setting: TargetContext
-    runs: Dim | None = 1  # how often; None in a branch that need not be taken
+    context: TargetContext
+    runs: Dim | None = 1  # how often it runs; None in a branch that may not be taken
     _sides: tuple[list[TargetTensor], list[TargetTensor]] | None = None
 
     @property
@@ -117,7 +117,7 @@ class TargetOp:
         return self.visit.node
 
     def tensors(self, place: Place) -> list[TargetTensor]:
-        """The tensors at a place. One that the op leaves out is not among them."""
+        """The tensors at a place. An optional one that the op leaves out is not listed."""
         if self._sides is None:
             node, visit = self.node, self.visit
             inputs = self._side("input", node.inputs, visit.inputs)
@@ -140,7 +140,7 @@ class TargetOp:
         self, side: str, values: Sequence[Value | None], refs: Sequence[Ref | None]
     ) -> list[TargetTensor]:
         return [
-            TargetTensor(side, index if len(values) > 1 else None, value, ref, self.setting)
+            TargetTensor(side, index if len(values) > 1 else None, value, ref, self.context)
             for index, (value, ref) in enumerate(zip(values, refs))
             if value and ref
         ]

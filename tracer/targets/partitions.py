@@ -1,4 +1,4 @@
-"""Which ops a delegate keeps, once it has said which it could take."""
+"""Cuts a graph into partitions, and chooses those that a delegate takes."""
 
 from __future__ import annotations
 
@@ -13,35 +13,36 @@ from tracer.targets.target import Delegate
 def partitions(
     ops: Sequence[TargetOp], taken: Collection[TargetOp], delegate: Delegate
 ) -> list[list[TargetOp]]:
-    """The top-level ops in as few runs as their edges allow, each wholly taken or wholly left.
+    """Groups the top-level ops into as few partitions as their edges allow.
 
-    The runs alternate, and an op joins the first of its sort in which its operands are ready.
+    The delegate's partitions and the host's alternate. An op joins the first partition on its own
+    side in which all its operands are ready.
     """
     found: defaultdict[int, list[TargetOp]] = defaultdict(list)
     ready: dict[Value | None, int] = {}
     last_effect = 0
     for op in ops:
-        turn = max([ready.get(value, 0) for value in op.node.inputs if value], default=0)
+        number = max([ready.get(value, 0) for value in op.node.inputs if value], default=0)
         if op.key in delegate.in_order:
-            turn = max(turn, last_effect)
-        turn += (turn + ((op in taken) != (ops[0] in taken))) % 2
+            number = max(number, last_effect)
+        number += (number + ((op in taken) != (ops[0] in taken))) % 2
         if op.key in delegate.in_order:
-            last_effect = turn
-        ready.update(dict.fromkeys(op.node.outputs, turn))
-        found[turn].append(op)
-    return [found[turn] for turn in sorted(found)]
+            last_effect = number
+        ready.update(dict.fromkeys(op.node.outputs, number))
+        found[number].append(op)
+    return [found[number] for number in sorted(found)]
 
 
-def kept(
+def taken_ops(
     ops: Sequence[TargetOp],
-    able: Collection[TargetOp],
+    supported: Collection[TargetOp],
     unpackers: Collection[TargetOp],
     delegate: Delegate,
 ) -> set[TargetOp]:
-    """`able` are the ops that the delegate could take, other than those that unpack weights."""
-    if all(op in able or op in unpackers for op in ops):
+    """The ops that the delegate takes. `supported` does not include the `unpackers`."""
+    if all(op in supported or op in unpackers for op in ops):
         return set(ops)
-    taken = set(able)
+    taken = set(supported)
     if not delegate.unpacks_only_for_all:
         read_outside: set[Value | None] = set()
         for op in reversed(ops):

@@ -10,7 +10,7 @@ from tracer.targets.target import Release, Target
 
 
 def names() -> list[str]:
-    """A module whose name starts with "_" is a part of another's table."""
+    """The names of all targets. A module that starts with "_" is only a part of a table."""
     modules = Path(__file__).with_name("tables").glob("[a-z]*.py")
     return sorted(path.stem.replace("_", "-") for path in modules)
 
@@ -23,7 +23,7 @@ def target_named(name: str) -> Target:
 
 
 def release_named(text: str) -> Release:
-    """From "NAME" or "NAME@VERSION". A patch release, such as 1.17.3, goes by its minor one."""
+    """Parses "NAME" or "NAME@VERSION". A patch release such as 1.17.3 counts as 1.17."""
     name, at, version = text.strip().lower().partition("@")
     target = target_named(name)
     if not at:

@@ -1,4 +1,4 @@
-"""What a target's answer needs numbers for: the trial at fixed sizes, and the share of MACs."""
+"""Chooses numbers for free input sizes: to check an export at fixed sizes, and to count MACs."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from tracer.engine.naming import title
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.graph import Demands, Node, Value
-from tracer.targets.meeting import stored_sizes
+from tracer.targets.op_list import stored_sizes
 from tracer.targets.ops import TargetOp
 
 _USUAL_SIZES = (256, 224, 320, 128, 64, 32, 16, 1)
 
 
 def at_fixed_sizes(trace: Trace, demands: Demands) -> tuple[dict[str, Sequence[int]], Trace] | None:
-    """The shapes of the inputs that the file leaves open, and a trace at those, if one passes."""
+    """Fixed shapes for the inputs that have free dims, and a trace at those, if it has no error."""
     fixed = trace
     if any(ref.fact.size is None for ref in trace.main.inputs):
         if not (sizes := _fitting_sizes(trace, demands)):
             return None
         fixed = run(trace.model, replace(trace.options, dims={**trace.options.dims, **sizes}))
-    inputs = [ref for ref in fixed.main.inputs if _is_open(ref.native)]
+    inputs = [ref for ref in fixed.main.inputs if _has_free_dim(ref.native)]
     if fixed.errors or not inputs or any(ref.fact.size is None for ref in inputs):
         return None
     return {title(ref.native): ref.fact.sizes for ref in inputs}, fixed
@@ -50,7 +50,7 @@ def size_arithmetic(trace: Trace) -> set[Node]:
 def share_of_macs(
     trace: Trace, demands: Demands, ops: Sequence[TargetOp], taken: Collection[TargetOp]
 ) -> tuple[float | None, dict[str, int]]:
-    """The share that lies in the ops taken, and the sizes that had to be chosen for it."""
+    """The share of the MACs in the `taken` ops, and the input sizes chosen to compute it."""
     nodes = {op.node for op in taken}
     total: Dim = 0
     kept: Dim = 0
@@ -71,13 +71,13 @@ def share_of_macs(
     return share, {name: size for name, size in sizes.items() if name in used}
 
 
-def _is_open(value: Value) -> bool:
+def _has_free_dim(value: Value) -> bool:
     shape = value.declared.shape if value.declared else None
     return shape is None or not all(isinstance(dim, int) for dim in shape)
 
 
 def _fitting_sizes(trace: Trace, demands: Demands) -> dict[str, int]:
-    """Sizes for the input symbols that meet every requirement on them; none if none is found."""
+    """Sizes for the free input dims that meet the model's requirements. Empty if none is found."""
     for sizes in _candidates(trace, demands):
         known = [
             one
@@ -96,5 +96,7 @@ def _candidates(trace: Trace, demands: Demands) -> Iterator[dict[str, int]]:
     # Converters store a 1 where they know no size.
     stored = {name: size for name, size in stored_sizes(trace, demands).items() if size > 1}
     for usual in _USUAL_SIZES:
-        wishes = {one: stored.get(one, 1 if one in batches else usual) for one in sorted(symbols)}
-        yield {str(one): int(min(max(size, one.low), one.high)) for one, size in wishes.items()}
+        preferred = {
+            one: stored.get(one, 1 if one in batches else usual) for one in sorted(symbols)
+        }
+        yield {str(one): int(min(max(size, one.low), one.high)) for one, size in preferred.items()}

@@ -1,4 +1,4 @@
-"""What a table states about a target. docs/targets.md shows how to write one."""
+"""The description of a target that a table fills in. docs/targets.md shows how to write one."""
 
 from __future__ import annotations
 
@@ -20,23 +20,25 @@ class ProblemKind(StrEnum):
     """The ways in which a model fails on a target."""
 
     INVALID = "invalid"  # it cannot run anywhere
-    FILE = "file"  # the loader refuses it, for no one op
+    FILE = "file"  # the loader refuses the file as a whole
     OP = "op"
-    CUSTOM = "custom"  # an op that the application would have to bring
+    CUSTOM = "custom"  # an op that the application would have to register
     VERSION = "version"
     TYPE = "type"
     LIMIT = "limit"
-    PARTITION = "partition"  # the delegate has the op, and leaves it for the sake of others
+    PARTITION = "partition"  # the delegate supports the op, but does not take its partition
 
 
 class Rule(NamedTuple):
+    """A limit that some ops must pass in some releases."""
+
     ops: Sequence[str]
     limit: Limit
     releases: str
 
 
 def rule(ops: str, *limits: Limit, releases: str = "-") -> Rule:
-    """Limits for the ops of these names, or with "*" for every op."""
+    """`ops` has names separated by spaces, or is "*" for every op."""
     return Rule(ops.split(), limits[0] if len(limits) == 1 else every(*limits), releases)
 
 
@@ -53,18 +55,20 @@ class FileLimit(NamedTuple):
 class Delegate:
     """A target that takes the ops that it can, and leaves the rest to another."""
 
-    host: str  # that other target, which loads the file
+    host: str  # the name of that other target, which also loads the file
     place: str  # where the ops that it takes run: "on the GPU"
     host_place: str  # and where the others go: "the CPU"
     most_partitions: int | None = None  # it keeps the largest
-    # Ops within these rules unpack weights, so their results count as constants. Each is taken if
-    # all its readers are or, with `unpacks_only_for_all`, if the whole graph is.
+    # Ops that pass these rules unpack weights, so their results count as constants. The delegate
+    # takes such an op if it takes all its readers. With `unpacks_only_for_all`, it does so only if
+    # it takes the whole graph.
     unpacks: Sequence[Rule] = ()
     unpacks_only_for_all: bool = False
-    handles: Collection[str] = ()  # ops that are taken if one of their readers is
+    handles: Collection[str] = ()  # ops that it takes only if it takes one of their readers
     in_order: Collection[str] = ()  # ops with effects, which no partition may reorder
-    vetoes: Sequence[Rule] = ()  # any op outside these makes it refuse the whole model
-    late_vetoes: Sequence[Rule] = ()  # the same, for the ops that it has taken
+    # If an op fails one of these rules, the whole model is refused and nothing falls back.
+    required: Sequence[Rule] = ()
+    required_if_taken: Sequence[Rule] = ()  # the same, but only for the ops that it takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +85,16 @@ class Target:
     delegate: Delegate | None = None
     # An op's name in the table; None for one that the target never sees, such as an inlined call.
     key: Callable[[Node], str | None] = lambda node: node.op
-    # What it refuses at load: also in a branch that is never taken, and ahead of any delegate.
+    # The problems that it finds when it loads the file. They count even in a branch that is never
+    # taken, and in an op that a delegate would take.
     at_load: Collection[ProblemKind] = (ProblemKind.OP, ProblemKind.VERSION)
-    casts: Mapping[str, str] = field(default_factory=dict)  # for an op that has no kernel for one
-    early: Sequence[Rule] = ()  # ops within these are worked out before the first run
-    skips: Sequence[Rule] = ()  # ops within these are gone before the target looks at them
-    overlooks: Sequence[Rule] = ()  # it may run an op within these although that has an error
+    # If an op has no kernel for one of these types, the target casts it to the other type.
+    casts: Mapping[str, str] = field(default_factory=dict)
+    precomputed: Sequence[Rule] = ()  # it computes ops that pass these before the first run
+    skips: Sequence[Rule] = ()  # ops that pass these are removed before it sees them
+    unchecked: Sequence[Rule] = ()  # it may run an op that passes these despite a shape error
     prunes: bool = False  # it ignores the ops that no output needs
-    has_stored_sizes: bool = False  # it gives an open input dim the size that the file stores
+    has_stored_sizes: bool = False  # it gives a free input dim the size that the file stores
     infers_shapes: bool = True  # otherwise a model with a shape error may well run
     lists_every_op: bool = True  # otherwise an op without a row is unknown
     lists_every_type: bool = True  # otherwise a type that no row has is unknown
@@ -97,8 +103,8 @@ class Target:
     # with no problem is "unknown".
     can_confirm: bool = True
     caveat: str = ""  # what the table cannot show; it is printed with the verdict
-    registration: Callable[[str], str] | None = None  # the call by which an application adds an op
-    arena_alignment: int | None = None  # it plans all tensors into one block, aligned so
+    registration: Callable[[str], str] | None = None  # the call that registers an op
+    arena_alignment: int | None = None  # set if it plans all tensors into one block of memory
 
     @cached_property
     def kernels(self) -> Kernels:
@@ -109,15 +115,16 @@ class Target:
         return Rules(self.rules, self)
 
     def bits(self, spans: str = "-") -> int:
+        """A bit mask of these releases, or of all."""
         return release_bits(spans, self.releases)
 
     def first(self, bits: int) -> str | None:
-        """The oldest of some releases."""
+        """The oldest release in a bit mask."""
         return next((one for at, one in enumerate(self.releases) if bits >> at & 1), None)
 
 
 class Rules:
-    """Limits by op, each with the bits of the releases that have it."""
+    """Rules indexed by op. Each limit comes with a bit mask of the releases that have it."""
 
     def __init__(self, rules: Sequence[Rule], target: Target) -> None:
         self._by_op: defaultdict[str, list[tuple[Limit, int]]] = defaultdict(list)

@@ -23,11 +23,11 @@ from tracer.targets.ops import OPERANDS, OUTPUTS, Place, TargetOp, TargetTensor
 from tracer.targets.target import rule
 
 ACTIVATION = "fused_activation_function"
-CODES = "qint8 quint8 qint16"
+QUANTIZED = "qint8 quint8 qint16"
 
 
 def one_scale(*places: Place) -> Limit:
-    """The kernel only moves codes, so they must mean the same in all these tensors."""
+    """The kernel copies quantised values, so these tensors need one scale and zero point."""
     both = same(*map(scales, places)), same(*map(zero_points, places))
     return because("its operands and results differ in scale or zero point", *both)
 
@@ -56,11 +56,11 @@ NEIGHBOURING_AXES = because(
 )
 
 
-def _follows_its_makers(op: TargetOp) -> bool:
-    """An op's name is its place in the file."""
-    makers, place = op.setting.makers, int(op.node.name)
+def _follows_its_producers(op: TargetOp) -> bool:
+    """The op comes after those that produce its inputs. An op's name is its index in the file."""
+    producers, place = op.context.producers, int(op.node.name)
     for value in op.node.inputs:
-        if value and (maker := makers.get(value)) and int(maker.node.name) > place:
+        if value and (producer := producers.get(value)) and int(producer.node.name) > place:
             return False
     return True
 
@@ -80,7 +80,7 @@ def reads_as_int32(place: Place) -> Limit:
     return either(types(place, "int32"), undecided(reason))
 
 
-# No kernel checks these. It may fail in a run, or misread or overrun the tensor.
+# No kernel checks these types. With a wrong one, it may fail, or read or write the wrong bytes.
 STORED_TYPES = [
     rule("ADD DIV MAXIMUM MINIMUM SUB AVERAGE_POOL_2D SPLIT_V", _keeps_type(0)),
     rule("MUL BATCH_MATMUL", when(types(0, "float16 float32"), _keeps_type(0))),
@@ -93,7 +93,7 @@ RULES = [
     rule(
         "*",
         either(
-            such_that(_follows_its_makers, "it is out of order"),
+            such_that(_follows_its_producers, "it is out of order"),
             undecided("it comes before an op whose result it reads, and gets stale memory"),
         ),
     ),
@@ -113,7 +113,7 @@ RULES = [
         ),
     ),
     rule("CONCATENATION", when(types(0, "qint8"), one_scale(OPERANDS))),
-    rule("REDUCE_MAX REDUCE_MIN", when(types(0, CODES), one_scale(0, "out0"))),
+    rule("REDUCE_MAX REDUCE_MIN", when(types(0, QUANTIZED), one_scale(0, "out0"))),
     rule("SOFTMAX", result_scale("qint8", 2**-8, -128), result_scale("qint16", 2**-15, 0)),
     rule("LOG_SOFTMAX", result_scale("qint8", 2**-4, 127)),
     rule("LOGISTIC TANH", result_scale("qint16", 2**-15, 0)),

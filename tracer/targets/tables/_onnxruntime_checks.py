@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 
 from tracer.dims import Dim
 from tracer.targets.limits import (
-    Breach,
     Limit,
+    Violation,
     every,
     if_known,
     rank,
@@ -66,7 +66,7 @@ def elements_within(
 ) -> Limit:
     """The known elements of an input are within bounds that depend on the op."""
 
-    def limit(op: TargetOp) -> Breach | None:
+    def limit(op: TargetOp) -> Violation | None:
         least, most = bounds(op)
         if isinstance(least, int) and isinstance(most, int):
             return within(extremes(place), least, most)(op)

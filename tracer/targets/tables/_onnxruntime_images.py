@@ -39,7 +39,7 @@ from tracer.targets.target import rule
 
 
 def _keeps_axes(length: int, *axes: int) -> Limit:
-    """A resize of this rank that leaves these axes alone."""
+    """The resize has this rank, and does not change the size of these axes."""
     return every(rank(length, 0, length), *[same(dim(0, axis), dim("out0", axis)) for axis in axes])
 
 

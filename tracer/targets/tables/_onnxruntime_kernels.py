@@ -5,10 +5,10 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dims import Dim
 from tracer.targets import measures
-from tracer.targets.kernels import generated_fields
+from tracer.targets.kernels import read_table_fields
 from tracer.targets.limits import (
-    Breach,
     Limit,
+    Violation,
     attribute,
     because,
     constant,
@@ -68,7 +68,7 @@ def _has_axis(default: int) -> Limit:
     return such_that(test, "its input has no such axis")
 
 
-def _has_known_activations(op: TargetOp) -> Breach | None:
+def _has_known_activations(op: TargetOp) -> Violation | None:
     """LSTM and GRU ignore the case of a name. RNN reads only one name for each direction."""
     names = [str(name) for _, name in measures.attribute("activations")(op)]
     if op.key == "RNN":
@@ -76,7 +76,7 @@ def _has_known_activations(op: TargetOp) -> Breach | None:
         unknown = [one for one in used if one not in _ACTIVATIONS]
     else:
         unknown = [one for one in names if one.lower() not in map(str.lower, _ACTIVATIONS)]
-    return Breach(f"it has no activation {unknown[0]}") if unknown else None
+    return Violation(f"it has no activation {unknown[0]}") if unknown else None
 
 
 def _key_count(op: TargetOp) -> Dim | None:
@@ -130,7 +130,7 @@ _HAS_NO_ZERO_DIVISOR = when(
 )
 
 _UNSUPPORTED = [
-    *[_added_later(*fields) for fields in generated_fields("onnxruntime_additions")],
+    *[_added_later(*fields) for fields in read_table_fields("onnxruntime_additions")],
     rule("GRU LSTM RNN", attribute("layout", 0)),
     rule(
         "GRU LSTM RNN", because("it lacks hidden_size", one_of(has_attribute("hidden_size"), True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.targets import measures
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import read_table
 from tracer.targets.limits import (
     either,
     foldable,
@@ -22,12 +22,12 @@ def _reads_no_bfloat16_input(op: TargetOp) -> bool:
     if op.visit.parent:
         return True
     return all(
-        one.maker or one.is_constant or one.dtype != "bfloat16" for one in op.tensors(INPUTS)
+        one.producer or one.is_constant or one.dtype != "bfloat16" for one in op.tensors(INPUTS)
     )
 
 
 def _is_not_training(op: TargetOp) -> bool:
-    """`run_decompositions({})` makes other ops of one that draws a mask or updates statistics."""
+    """In training mode, `run_decompositions({})` turns the op into ones with no converter."""
     attributes = op.node.attributes
     if "dropout" in op.key:
         return not (attributes.get("train") and attributes.get("p"))
@@ -42,7 +42,7 @@ TARGET = Target(
     formats=["torch", "tensorflow"],
     releases=["9.0"],
     source="the op registries of coremltools; for PyTorch, after run_decompositions({})",
-    rows=generated("coreml"),
+    rows=read_table("coreml"),
     rules=[
         rule(
             "*",
@@ -69,7 +69,7 @@ TARGET = Target(
     ],
     at_load=(ProblemKind.OP, ProblemKind.CUSTOM),
     skips=[
-        # TensorFlow itself works these out for the converter.
+        # The converter has TensorFlow compute these constants.
         rule(
             "*",
             one_of(measures.of_op("its dialect", lambda op: op.node.dialect), "tensorflow"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.targets import measures
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import read_table
 from tracer.targets.limits import (
     attribute,
     because,
@@ -23,7 +23,7 @@ from tracer.targets.limits import (
 from tracer.targets.measures import dim, dtype, elements, scale_count, zero_points
 from tracer.targets.ops import OPERANDS
 from tracer.targets.tables import _lite_kernels
-from tracer.targets.tables._lite_kernels import ACTIVATION, CODES, one_scale, result_scale
+from tracer.targets.tables._lite_kernels import ACTIVATION, QUANTIZED, one_scale, result_scale
 from tracer.targets.target import FileLimit, Target, rule
 
 _POWERS_OF_TWO = [1 << power for power in range(31)]
@@ -75,7 +75,7 @@ _RULES = [
     rule("RANDOM_STANDARD_NORMAL RANDOM_UNIFORM", types(0, "int32")),
     rule("CONV_2D DEPTHWISE_CONV_2D", because("it has no bias", given(2))),
     rule("PAD PADV2", when(constant(1), within(elements(1), least=0))),
-    rule("PADV2", when(types(0, CODES), one_scale(2, "out0")), releases="2.2-"),
+    rule("PADV2", when(types(0, QUANTIZED), one_scale(2, "out0")), releases="2.2-"),
     rule("SUM", when(types(0, "qint16"), one_scale(0, "out0")), releases="-1.2"),
     rule("POW", either(broadcast("none", "scalar"), rank(4)), releases="-2.0"),
     rule("LOG_SOFTMAX", result_scale("quint8", 2**-4, 255)),
@@ -84,7 +84,7 @@ _RULES = [
     ),
     rule("SVDF", when(types(0, "qint8"), types(2, "qint16"))),
     rule("GATHER", when(types(0, "string"), rank(1, 0))),
-    rule("PACK", when(types(0, CODES), one_scale(OPERANDS))),
+    rule("PACK", when(types(0, QUANTIZED), one_scale(OPERANDS))),
     rule("UNPACK", one_scale(OPERANDS)),
     rule("EXPAND_DIMS MIRROR_PAD SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", one_scale(0, "out0")),
     rule("FILL", one_scale(1, "out0")),
@@ -119,7 +119,7 @@ TARGET = Target(
     formats=["tflite"],
     releases=["2.14", "1.0", "1.1", "1.2", "1.3", "1.4", "2.0", "2.1", "2.2", "2.3", "2.4"],
     source="probes of each release's builtin kernels (2.14 is tflite-runtime, and the oldest)",
-    rows=generated("litert"),
+    rows=read_table("litert"),
     rules=_RULES,
     file_limits=[
         FileLimit(

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.targets import measures
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import read_table
 from tracer.targets.limits import (
-    Breach,
     Limit,
+    Violation,
     attribute,
     because,
     computed,
     constant,
-    early,
     either,
     every,
     none_of,
     one_of,
+    precomputed,
     rank,
     same,
     such_that,
@@ -30,7 +30,7 @@ from tracer.targets.limits import (
 )
 from tracer.targets.measures import count, dim, elements, scale_count, shape, size
 from tracer.targets.ops import COMPUTED, INPUTS, OPERANDS, Place, TargetOp
-from tracer.targets.tables import _delegates, _gpu_sizing, _gpu_vetoes
+from tracer.targets.tables import _delegates, _gpu_failures, _gpu_sizing
 from tracer.targets.tables._delegates import PLAIN_SLICE
 from tracer.targets.tables._lite_kernels import ACTIVATION
 from tracer.targets.target import Delegate, FileLimit, Target, rule
@@ -52,7 +52,7 @@ _COMPOSITES = """odml.cache_update odml.group_norm odml.rms_norm odml.rope odml.
     odml.scaled_dot_product_attention odml.sdpa_transposed
     custom_call.rotary_positional_embedding"""
 
-# What the probes of one builtin op do not reach.
+# The ops and types that `make tables` does not probe.
 _MORE_ROWS = f"""
     {",".join(_CUSTOM.split())} 0=float32
     {",".join(_FUSED.split())},STABLEHLO_COMPOSITE
@@ -61,16 +61,16 @@ _MORE_ROWS = f"""
 """
 
 
-def _pairs_its_operands(op: TargetOp) -> Breach | None:
+def _pairs_its_operands(op: TargetOp) -> Violation | None:
     operands = op.tensors(INPUTS)
     if not (stored := [one for one in operands if one.is_constant]):
         ranks = {one.rank for one in operands}
         is_mixed = 0 in ranks and len(ranks) > 1
-        return Breach("it broadcasts a computed scalar", None not in ranks) if is_mixed else None
+        return Violation("it broadcasts a computed scalar", None not in ranks) if is_mixed else None
     if len(stored) == len(operands):
-        return Breach("its operands are constant")
+        return Violation("its operands are constant")
     if stored[0].ref.fact.size == 1 and stored[0].dtype not in _SCALARS:
-        return Breach(f"it has a constant scalar of {stored[0].dtype}")
+        return Violation(f"it has a constant scalar of {stored[0].dtype}")
     return None
 
 
@@ -83,7 +83,7 @@ def _has_one_batch(op: TargetOp) -> bool | None:
 
 
 def _stays_inside(op: TargetOp) -> bool | None:
-    """It sizes a strided slice without clamping the bounds, and that must give the result."""
+    """The GPU does not clamp the bounds of a strided slice, so they must give the true size."""
     data, result, options = op.tensor(0), op.tensor("out0"), op.node.attributes
     bounds = [one.elements for at in (1, 2, 3) for one in op.tensors(at)]
     if not data or not result or data.shape is None or result.shape is None or None in bounds:
@@ -118,7 +118,7 @@ _RULES = [
     rule(f"{_WITH_CONSTANT} MIRROR_PAD PAD", constant(1)),
     rule("PADV2 SPLIT_V", constant(2)),
     rule("GATHER", because("its operands are constant", within(count(COMPUTED), 1))),
-    rule(_BINARY, _gpu_vetoes.READS_EACH_ONCE),
+    rule(_BINARY, _gpu_failures.READS_EACH_ONCE),
     rule(f"{_BINARY} {_ADDS}", _pairs_its_operands),
     rule("ADD_N", one_of(count(INPUTS), 2)),
     rule(
@@ -145,7 +145,7 @@ _RULES = [
     rule("ONE_HOT", one_of(dim(0, 3), 1)),
     rule(
         "PRELU",
-        early(1),
+        precomputed(1),
         because(
             "its slopes are neither one for each channel nor one for each element",
             either(
@@ -160,7 +160,7 @@ _RULES = [
         ),
     ),
     rule("SELECT SELECT_V2", _is_scalar_or_like_result(1), _is_scalar_or_like_result(2)),
-    rule("SLICE STRIDED_SLICE", early(1), early(2), early(3)),
+    rule("SLICE STRIDED_SLICE", precomputed(1), precomputed(2), precomputed(3)),
     rule("STRIDED_SLICE", PLAIN_SLICE, because("it steps backwards", within(elements(3), least=1))),
     rule("STRIDED_SLICE", same(size(1), measures.rank(0))),
     rule("STRIDED_SLICE", such_that(_stays_inside, "its bounds are past the ends of an axis")),
@@ -175,13 +175,13 @@ TARGET = Target(
     formats=["tflite"],
     releases=_delegates.RELEASES,
     source="probes of the WebGPU accelerator on a software GPU, and model_builder.cc",
-    rows=generated("litert_gpu") + _MORE_ROWS,
+    rows=read_table("litert_gpu") + _MORE_ROWS,
     rules=_RULES,
     file_limits=[
         FileLimit("count of variable tensors", 0, reason="its loader takes no variable tensor"),
         FileLimit("count of variant tensors", 0, reason="its loader takes no variant tensor"),
     ],
-    early=_gpu_sizing.EARLY,
+    precomputed=_gpu_sizing.PRECOMPUTED,
     has_stored_sizes=True,
     caveat="the accelerator crashes on a few models that pass this check, so run yours once",
     delegate=Delegate(
@@ -189,10 +189,10 @@ TARGET = Target(
         place="on the GPU",
         host_place="the CPU",
         most_partitions=1,
-        unpacks=[_delegates.UNPACKS_HALVES],
+        unpacks=[_delegates.UNPACKS_FLOAT16],
         unpacks_only_for_all=True,
         in_order=_delegates.IN_ORDER,
-        vetoes=_gpu_vetoes.VETOES,
-        late_vetoes=_gpu_vetoes.LATE_VETOES,
+        required=_gpu_failures.REQUIRED,
+        required_if_taken=_gpu_failures.REQUIRED_IF_TAKEN,
     ),
 )

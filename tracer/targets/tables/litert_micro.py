@@ -5,10 +5,10 @@ from __future__ import annotations
 from math import prod
 
 from tracer.targets import measures
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import read_table
 from tracer.targets.limits import (
-    Breach,
     Limit,
+    Violation,
     attribute,
     because,
     constant,
@@ -27,7 +27,7 @@ from tracer.targets.limits import (
 from tracer.targets.measures import elements, scale_count, scales, zero_points
 from tracer.targets.ops import INPUTS, OPERANDS, OUTPUTS, TargetOp
 from tracer.targets.tables import _lite_kernels
-from tracer.targets.tables._lite_kernels import CODES
+from tracer.targets.tables._lite_kernels import QUANTIZED
 from tracer.targets.target import ProblemKind, Target, rule
 
 # The resolver's methods that are not an op's name in camel case.
@@ -47,14 +47,14 @@ def _registration(op: str) -> str:
 
 
 def _is_stored(place: int) -> Limit:
-    reason = f"input {place} is empty, and it takes only a tensor with bytes for a constant"
+    reason = f"input {place} is empty, and an empty tensor does not count as a constant"
     return every(constant(place), because(reason, within(measures.size(place), least=1)))
 
 
-def _has_stored_results(op: TargetOp) -> Breach | None:
-    """Micro infers no shape, and few kernels check the one that the file stores."""
+def _has_stored_results(op: TargetOp) -> Violation | None:
+    """Each result has the size that the file stores. Micro infers no shape, and seldom checks."""
     for result in () if op.visit.parent else op.tensors(OUTPUTS):
-        stored, shape = op.setting.demands.sizes.get(result.value.id), result.shape
+        stored, shape = op.context.demands.sizes.get(result.value.id), result.shape
         if stored == shape:
             continue
         sizes = [one for one in shape or () if isinstance(one, int)]
@@ -64,7 +64,9 @@ def _has_stored_results(op: TargetOp) -> Breach | None:
             and len(sizes) == len(shape)
             and prod(sizes) != prod(stored)
         ):
-            return Breach(f"it would write {tuple(sizes)} into a tensor stored as {stored}", False)
+            return Violation(
+                f"it would write {tuple(sizes)} into a tensor stored as {stored}", False
+            )
     return None
 
 
@@ -95,7 +97,7 @@ _RULES = [
     rule("DEPTHWISE_CONV_2D", because("its bias is marked as left out", _NAMES_NO_ABSENT_INPUT)),
     rule("CONCATENATION", within(measures.count(INPUTS), most=10)),
     rule("QUANTIZE", within(scale_count("out0"), most=1)),
-    rule("ADD_N", when(types(0, CODES), _lite_kernels.one_scale(INPUTS))),
+    rule("ADD_N", when(types(0, QUANTIZED), _lite_kernels.one_scale(INPUTS))),
     rule("AVERAGE_POOL_2D MAX_POOL_2D", same(zero_points(OPERANDS)), same(scales(OPERANDS))),
     rule("LOGISTIC", when(types(0, "qint8"), one_of(zero_points("out0"), -128))),
     rule("SQUARED_DIFFERENCE", when(types(0, "qint16"), one_of(zero_points(OPERANDS), 0))),
@@ -123,7 +125,7 @@ TARGET = Target(
     formats=["tflite"],
     releases=["2026.10"],
     source="probes of the reference kernels in the tflite-micro wheel, and their sources",
-    rows=generated("litert_micro"),
+    rows=read_table("litert_micro"),
     rules=_RULES,
     at_load=(ProblemKind.OP, ProblemKind.CUSTOM),
     has_stored_sizes=True,

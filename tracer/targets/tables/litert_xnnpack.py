@@ -1,6 +1,6 @@
 """XNNPACK, the delegate that LiteRT applies by default on a CPU.
 
-It chooses its ops before any kernel is prepared, so it goes by the shapes that the file stores.
+It chooses its ops before any kernel is prepared, so it uses the shapes that the file stores.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from math import nextafter, prod
 
 from tracer.targets import measures
-from tracer.targets.kernels import generated
+from tracer.targets.kernels import read_table
 from tracer.targets.limits import (
     Limit,
     attribute,
@@ -43,7 +43,7 @@ _REDUCERS = "MEAN REDUCE_MAX REDUCE_MIN SUM"
 _POOLS = "AVERAGE_POOL_2D MAX_POOL_2D"
 _CONVS = "CONV_2D DEPTHWISE_CONV_2D"
 
-# What the probes of one builtin op do not reach.
+# The ops and types that `make tables` does not probe.
 _MORE_ROWS = """
     ASSIGN_VARIABLE 1=float16,float32,qint8,quint8
     READ_VARIABLE out0=float16,float32,qint8,quint8
@@ -54,7 +54,7 @@ _MORE_ROWS = """
 """
 
 
-def _gain(*places: Place, times: str = "") -> measures.Measure:
+def _scale_ratio(*places: Place, times: str = "") -> measures.Measure:
     """The product of these operands' scales, and of an attribute, over the result's scale."""
 
     def measure(op: TargetOp) -> list[measures.Reading]:
@@ -68,12 +68,12 @@ def _gain(*places: Place, times: str = "") -> measures.Measure:
     return measure
 
 
-def _rescales(least: float, most: float, *gains: measures.Measure) -> Limit:
-    return every(*[within(one, least, most) for one in gains])
+def _rescales(least: float, most: float, *ratios: measures.Measure) -> Limit:
+    return every(*[within(one, least, most) for one in ratios])
 
 
 def _has_whole_blocks(op: TargetOp) -> bool:
-    """An open dim of an input passes, as the application sizes it to fit."""
+    """Height and width are multiples of the block size. A free dim passes: the caller sets it."""
     sides = [side for one in op.tensors(0) for side in (stored_shape(one) or ())[1:3]]
     block = op.node.attributes.get("block_size") or 1
     return all(side % block == 0 for side in sides if isinstance(side, int))
@@ -100,7 +100,7 @@ def _strides_fit(op: TargetOp) -> bool:
     )
 
 
-def _is_no_flattening(op: TargetOp) -> bool | None:
+def _is_not_a_flatten(op: TargetOp) -> bool | None:
     target = op.tensor(1)
     sizes = target.elements if target else op.node.attributes.get("new_shape") or ()
     return None if sizes is None else tuple(sizes) not in ((-1,), (0,))
@@ -118,7 +118,7 @@ def _has_zero_points_in_range(op: TargetOp) -> bool:
 
 def _returns_no_constant(op: TargetOp) -> bool:
     return not any(
-        one.is_constant and one.value in op.setting.outputs for one in op.tensors(OUTPUTS)
+        one.is_constant and one.value in op.context.outputs for one in op.tensors(OUTPUTS)
     )
 
 
@@ -179,25 +179,25 @@ _RULES = [
     rule(
         "RESHAPE",
         one_scale(0, "out0"),
-        such_that(_is_no_flattening, "its target is [-1]"),
+        such_that(_is_not_a_flatten, "its target is [-1]"),
     ),
     rule(_REDUCERS, rank(1, 1), within(size(1), 1, 6)),
     rule(_REDUCERS, either(none_of(elements(1), 0), within(size(1), 2), within(stored_rank(0), 1))),
     rule("SOFTMAX", attribute("beta", 1)),
-    rule("ADD SUB", _rescales(2**-10, _BELOW_256, _gain(0), _gain(1))),
-    rule("MUL", _rescales(2**-16, _BELOW_256, _gain(0, 1))),
-    rule("QUANTIZE", _rescales(2**-8, 128, _gain(0)), one_of(scale_count("out0"), 1)),
+    rule("ADD SUB", _rescales(2**-10, _BELOW_256, _scale_ratio(0), _scale_ratio(1))),
+    rule("MUL", _rescales(2**-16, _BELOW_256, _scale_ratio(0, 1))),
+    rule("QUANTIZE", _rescales(2**-8, 128, _scale_ratio(0)), one_of(scale_count("out0"), 1)),
     rule("DEQUANTIZE", within(scale_count(0), most=1)),
     rule(
         "LEAKY_RELU",
         none_of(measures.attribute("alpha"), 0),
-        _rescales(2**-8, 128, _gain(0), _gain(0, times="alpha")),
+        _rescales(2**-8, 128, _scale_ratio(0), _scale_ratio(0, times="alpha")),
     ),
     rule("STABLEHLO_COMPOSITE", attribute("name", "odml.scaled_dot_product_attention")),
 ]
 
-# It does not check these until it builds a partition, and then nothing falls back.
-_LATE_VETOES = [
+# XNNPACK checks these only when it builds a partition, which is too late to fall back.
+_REQUIRED_IF_TAKEN = [
     *STORED_TYPES,
     rule("*", rank(6)),
     rule("SLICE SOFTMAX STRIDED_SLICE", rank(of=0, least=1)),
@@ -219,19 +219,19 @@ TARGET = Target(
     formats=["tflite"],
     releases=_delegates.RELEASES,
     source="probes of the delegate in the ai-edge-litert wheel, and xnnpack_delegate.cc",
-    rows=generated("litert_xnnpack") + _MORE_ROWS,
+    rows=read_table("litert_xnnpack") + _MORE_ROWS,
     rules=_RULES,
     delegate=Delegate(
         host="litert",
         place="in XNNPACK",
         host_place="the builtin kernels",
         unpacks=[
-            _delegates.UNPACKS_HALVES,
+            _delegates.UNPACKS_FLOAT16,
             rule("DEQUANTIZE", constant(0), types(0, "qint8")),
             rule("DENSIFY", types(0, "float16 float32 int8 qint8")),
         ],
         handles=["VAR_HANDLE"],
         in_order=_delegates.IN_ORDER,
-        late_vetoes=_LATE_VETOES,
+        required_if_taken=_REQUIRED_IF_TAKEN,
     ),
 )

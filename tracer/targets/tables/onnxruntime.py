@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.ir.graph import Node
-from tracer.targets.kernels import generated, generated_fields
+from tracer.targets.kernels import read_table, read_table_fields
 from tracer.targets.limits import attribute
 from tracer.targets.tables import (
     _onnxruntime_images,
@@ -25,7 +25,7 @@ TARGET = Target(
     formats=["onnx", "ort"],
     releases=[f"1.{minor}" for minor in range(16, 33)],
     source="the kernel registry of each release's CPU provider, and probes of its kernels",
-    rows=generated("onnxruntime"),
+    rows=read_table("onnxruntime"),
     rules=[
         *_onnxruntime_kernels.RULES,
         *_onnxruntime_quantized.RULES,
@@ -34,12 +34,12 @@ TARGET = Target(
     ],
     file_limits=[
         FileLimit(number, int(most), releases)
-        for number, most, releases in generated_fields("onnxruntime_files")
+        for number, most, releases in read_table_fields("onnxruntime_files")
     ],
     key=_key,
     at_load=(ProblemKind.OP, ProblemKind.CUSTOM, ProblemKind.VERSION, ProblemKind.TYPE),
-    # These mirror past the far edge, and pad with whatever lies there.
-    overlooks=[rule("Pad", attribute("mode", "reflect", default="constant"), releases="-1.24")],
+    # These releases do not check that a reflected pad fits, and read past the end of the data.
+    unchecked=[rule("Pad", attribute("mode", "reflect", default="constant"), releases="-1.24")],
     casts={"float16": "float32"},
     version_word="opset",
 )

@@ -33,7 +33,7 @@ _NUMBERS = f"{_FLOATS},int32,int64"
 _REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
     ReduceProd ReduceSum ReduceSumSquare"""
 
-# For the types of one place, the ops that take them there.
+# Each key is the types of a row, and its value lists the ops that have that row.
 _OPS = {
     f"0={_FLOATS}": """Acos Acosh Asin Asinh Atan Atanh Attention AveragePool BatchNormalization
         Ceil Celu Clip Conv ConvTranspose Cos Cosh CumSum Dropout Einsum Elu Erf Exp Floor GRU Gemm

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from tracer.ir.graph import Node
 from tracer.targets import measures
-from tracer.targets.kernels import generated, generated_fields
+from tracer.targets.kernels import read_table, read_table_fields
 from tracer.targets.limits import (
-    Breach,
+    Violation,
     attribute,
     because,
     either,
@@ -25,7 +25,7 @@ from tracer.targets.ops import TargetOp
 from tracer.targets.target import Target, rule
 
 # What a layer's config may name: layers, activations, initializers, regularizers, constraints.
-_CLASSES = {name for (name,) in generated_fields("tfjs_classes")}
+_CLASSES = {name for (name,) in read_table_fields("tfjs_classes")}
 _NAMING_KEYS = ("activation", "initializer", "regularizer", "constraint", "layer", "cell", "cells")
 
 
@@ -45,37 +45,37 @@ def _configs(op: TargetOp) -> Iterator[Mapping[str, object]]:
             yield config
 
 
-def _names_known_classes(op: TargetOp) -> Breach | None:
+def _names_known_classes(op: TargetOp) -> Violation | None:
     for config in _configs(op):
         for key, value in config.items():
             if key.endswith(_NAMING_KEYS) and isinstance(value, dict):
                 if (name := str(value.get("class_name"))) not in _CLASSES:
-                    return Breach(f"its {key} is {name}, which it does not have")
+                    return Violation(f"its {key} is {name}, which it does not have")
             elif key.endswith("activation") and isinstance(value, str):
                 first, *rest = value.split("_")
                 if first + "".join(map(str.title, rest)) not in _CLASSES:
-                    return Breach(f"its {key} is {value}, which it does not have")
+                    return Violation(f"its {key} is {value}, which it does not have")
         if config.get("reset_after"):
-            return Breach("it has no GRU with reset_after")
+            return Violation("it has no GRU with reset_after")
     return None
 
 
-def _finds_its_weights(op: TargetOp) -> Breach | None:
-    """It looks a weight up by a name that starts with the layer's."""
+def _finds_its_weights(op: TargetOp) -> Violation | None:
+    """TFJS finds a weight only if its name starts with the name of its layer."""
     layer = op.node.name if op.key.startswith("keras:") else None
     for value in op.node.inputs if layer else ():
         scopes = value.id.split("/")[:-1] if value and value.constant else []
         if value and layer in scopes and layer != scopes[0]:
-            return Breach(f"its weight {value.id} has a scope ahead of the layer, as in Keras 3")
+            return Violation(f"its weight {value.id} has a scope ahead of the layer, as in Keras 3")
     return None
 
 
-def _is_plain_equation(op: TargetOp) -> Breach | None:
+def _is_plain_equation(op: TargetOp) -> Violation | None:
     operands, arrow, _ = str(op.node.attributes.get("equation")).replace(" ", "").partition("->")
     if "..." in operands or not arrow:
-        return Breach("its equation has an ellipsis" if arrow else "its equation has no arrow")
+        return Violation("its equation has an ellipsis" if arrow else "its equation has no arrow")
     has_repeats = any(len(set(one)) < len(one) for one in operands.split(","))
-    return Breach("its equation repeats a label in one operand") if has_repeats else None
+    return Violation("its equation repeats a label in one operand") if has_repeats else None
 
 
 def _softmax_axis(op: TargetOp) -> int | None:
@@ -146,7 +146,7 @@ TARGET = Target(
     formats=["tfjs"],
     releases=["4.22"],
     source="the op lists of tfjs-converter, the classes of tfjs-layers, and probes",
-    rows=generated("tfjs"),
+    rows=read_table("tfjs"),
     rules=[*_GRAPH_RULES, *_LAYER_RULES],
     key=_key,
     at_load=(),

@@ -1,11 +1,11 @@
-"""What makes LiteRT's GPU accelerator refuse a whole model, where nothing falls back."""
+"""What makes LiteRT's GPU accelerator refuse a whole model, with no fallback to the CPU."""
 
 from __future__ import annotations
 
 from tracer.targets import measures
 from tracer.targets.limits import (
-    Breach,
     Limit,
+    Violation,
     because,
     computed,
     constant,
@@ -32,23 +32,24 @@ def _reads_each_once(op: TargetOp) -> bool:
     return len(set(values)) == len(values)
 
 
-def _has_no_unread_codes(op: TargetOp) -> bool:
+def _has_no_unread_quantized_output(op: TargetOp) -> bool:
     codes = [one.value for one in op.tensors(OUTPUTS) if one.dtype in ("qint8", "quint8")]
-    return all(one in op.setting.read or one in op.setting.outputs for one in codes)
+    return all(one in op.context.read or one in op.context.outputs for one in codes)
 
 
-def _has_buffers(op: TargetOp) -> Breach | None:
+def _has_buffers(op: TargetOp) -> Violation | None:
     for tensor in op.tensors(OPERANDS):
         if (dtype := tensor.ref.fact.dtype) == "string" and tensor.side == "output":
-            return Breach("it gives strings, so a result is sized only in a run")
+            return Violation("it gives strings, so a result is sized only in a run")
         if dtype in ("bfloat16", "complex128"):
-            return Breach(f"it may have no buffer for {dtype}", is_certain=False)
+            return Violation(f"it may have no buffer for {dtype}", is_certain=False)
     return None
 
 
 READS_EACH_ONCE = such_that(_reads_each_once, "it reads one tensor twice")
 
-# The limits that a builtin kernel checks when it is prepared hold also for what the GPU takes.
+# Builtin kernels are prepared even for the ops that the GPU takes, so their limits apply too. The
+# exceptions are these ops, whose kernels check only when they run.
 _CHECKED_IN_A_RUN = {"DEPTHWISE_CONV_2D", "MUL", "REDUCE_MAX", "REDUCE_MIN", "REVERSE_V2"}
 _PREPARED = [
     Rule([name for name in one.ops if name not in _CHECKED_IN_A_RUN], one.limit, "-")
@@ -56,7 +57,7 @@ _PREPARED = [
     if litert.TARGET.bits(one.releases) & litert.TARGET.bits(_delegates.RELEASES[-1])
 ]
 
-VETOES = [
+REQUIRED = [
     *_gpu_sizing.SIZED,
     *_PREPARED,
     rule(
@@ -88,7 +89,7 @@ def _fails(ops: str, what: str, limit: Limit) -> Rule:
     return rule(ops, because(f"the delegate takes it, and then fails on {what}", limit))
 
 
-LATE_VETOES = [
+REQUIRED_IF_TAKEN = [
     _fails(
         "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
         "constant weights with a computed bias",
@@ -119,7 +120,7 @@ LATE_VETOES = [
     _fails(
         "SPLIT SPLIT_V TOPK_V2 UNPACK",
         "a quantised result that nothing reads",
-        such_that(_has_no_unread_codes, "a result is not read"),
+        such_that(_has_no_unread_quantized_output, "a result is not read"),
     ),
     _fails("PADV2", "integers", none_of(measures.dtype(0), "int8", "int32", "uint8")),
 ]

@@ -1,4 +1,4 @@
-"""Lists the ops of a trace as a target meets them."""
+"""Lists the ops of a trace that a target has to run or load."""
 
 from __future__ import annotations
 
@@ -20,40 +20,40 @@ def ops_of(
     target: Target,
     demands: Demands,
     folded: Collection[Node],
-    spared: Collection[Node] = (),
+    delegated: Collection[Node] = (),
 ) -> list[TargetOp]:
-    """In the log's order, without the `spared` nodes or the `folded`, which give constants."""
-    setting = TargetContext(
+    """The ops in running order, without the `delegated` nodes and the `folded` ones."""
+    context = TargetContext(
         demands, stored_sizes(trace, demands) if target.has_stored_sizes else {}
     )
-    setting.outputs = set(trace.main.graph.outputs)
-    setting.constants.update(value for node in folded for value in node.outputs if value)
+    context.outputs = set(trace.main.graph.outputs)
+    context.constants.update(value for node in folded for value in node.outputs if value)
     needed = _needed(trace.main.graph) if target.prunes else None
-    early, skips = Rules(target.early, target), Rules(target.skips, target)
+    precomputed, skips = Rules(target.precomputed, target), Rules(target.skips, target)
     unpacks = Rules(target.delegate.unpacks if target.delegate else (), target)
     ops = []
     for visit, runs in _with_runs(trace.main, 1):
-        if (node := visit.node) in spared or node in folded:
+        if (node := visit.node) in delegated or node in folded:
             continue
         if (key := target.key(node)) is None or (
             needed is not None and visit.top.node not in needed
         ):
             continue
-        if is_within(skips, op := TargetOp(visit, key, setting, runs)):
+        if matches(skips, op := TargetOp(visit, key, context, runs)):
             continue
         ops.append(op)
-        setting.read.update(node.inputs)
+        context.read.update(node.inputs)
         results = [value for value in node.outputs if value]
-        setting.makers.update(dict.fromkeys(results, op))
-        if is_within(unpacks, op):
-            setting.constants.update(results)
-        elif is_within(early, op):
-            setting.early.update(results)
+        context.producers.update(dict.fromkeys(results, op))
+        if matches(unpacks, op):
+            context.constants.update(results)
+        elif matches(precomputed, op):
+            context.precomputed.update(results)
     return ops
 
 
-def dormant_ops(trace: Trace, target: Target, demands: Demands) -> list[TargetOp]:
-    """Those in the branches that the trace knows are never taken. A loader still sees them."""
+def ops_in_untaken_branches(trace: Trace, target: Target, demands: Demands) -> list[TargetOp]:
+    """The ops in branches that are never taken. The trace skips them, but a loader sees them."""
     holders = [visit for visit in trace.visits() if visit.bodies]
     traced = {body.graph for visit in holders for body in visit.bodies}
     if not target.at_load or all(
@@ -66,7 +66,7 @@ def dormant_ops(trace: Trace, target: Target, demands: Demands) -> list[TargetOp
 
 
 def stored_sizes(trace: Trace, demands: Demands) -> dict[str, int]:
-    """For the input symbols, the sizes with which the file's tensors start."""
+    """For each free input dim, the size that the file stores as its default."""
     return {
         str(symbol): size
         for ref in trace.main.inputs
@@ -76,12 +76,14 @@ def stored_sizes(trace: Trace, demands: Demands) -> dict[str, int]:
     }
 
 
-def is_within(rules: Rules, op: TargetOp) -> bool:
+def matches(rules: Rules, op: TargetOp) -> bool:
+    """Whether one of the rules names the op, and the op passes it."""
     limits = rules.of(op.key)
     return bool(limits) and any(limit(op) is None for limit, _ in limits)
 
 
 def _with_runs(body: TracedBody, runs: Dim | None) -> Iterator[tuple[Visit, Dim | None]]:
+    """Each op, also in nested bodies, with how often it runs."""
     for visit in body.visits:
         if not visit.is_constant:
             yield visit, runs
@@ -92,12 +94,12 @@ def _with_runs(body: TracedBody, runs: Dim | None) -> Iterator[tuple[Visit, Dim 
 
 
 def _needed(graph: Graph) -> set[Node]:
-    makers = {value: node for node in graph.nodes for value in node.outputs if value}
-    pending = [makers[value] for value in graph.outputs if value in makers]
+    producers = {value: node for node in graph.nodes for value in node.outputs if value}
+    pending = [producers[value] for value in graph.outputs if value in producers]
     needed: set[Node] = set()
     while pending:
         if (node := pending.pop()) not in needed:
             needed.add(node)
-            pending += [makers[value] for value in node.inputs if value in makers]
+            pending += [producers[value] for value in node.inputs if value in producers]
             pending += node.after
     return needed
