@@ -119,6 +119,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mod": _zero_checked(np.mod),  # with the divisor's sign
     "rem": _zero_checked(np.fmod),  # with the dividend's sign
     "pow": _power,
+    # exp(b * log(a)), where the logarithm is NaN from 0 down, and exp makes that its largest value.
+    "pow_by_log": lambda a, b: np.where(a > 0, abs(a) ** b, 2.4061436e38),
     "complex": lambda real, imag: real + 1j * imag,
     "neg": np.negative,
     "round": np.rint,  # half to even

@@ -38,7 +38,7 @@ _ACTIVATIONS = (
 )
 
 CASES = [
-    *[f"T.{name}({x})" for name in _UNARY.split() for x in ("p", "m" if "sign" in name else "w")],
+    *[f"T.{name}({x})" for name in _UNARY.split() for x in ("p", "w")],
     *[f"T.{name}({pair})" for name in _BINARY.split() for pair in ("m, v", "z, n", "c, -c[0]")],
     *[f"F.{name}(m * 4)" for name in _ACTIVATIONS.split()],
     *_each("""

@@ -20,6 +20,7 @@ from tracer.steps.record import Ref, Step
 PRODUCTS = Conv | ConvTranspose | MatMul | Einsum
 _MAYBE_AFFINE = Pointwise | PerChannel | BatchNorm | Cast | Quantize | Dequantize
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "square"})
+_ARITHMETIC |= {"pow_by_log"}
 _BOUNDING = frozenset({"sigmoid", "hard_sigmoid", "tanh", "erf", "sin", "cos", "sign", "softsign"})
 _LINEAR = frozenset({"add", "sub", "mul", "div", "neg", "mean", "sum"})
 _ORDERS = frozenset({"greater", "less", "greater_equal", "less_equal"})

@@ -74,7 +74,7 @@ def special_points(flow: DataFlow, op: Step) -> Iterator[SpecialPoint]:
             yield SpecialPoint("jump", function, first, np.minimum(4 * large**2, 4e6), False)
     elif function in ("div", "div_no_nan") and op.operands[1] in data:
         yield SpecialPoint("pole", function, op.operands[1], zero, False)
-    elif function in _POLES or function == "pow":
+    elif function in _POLES or function in ("pow", "pow_by_log"):
         yield SpecialPoint("pole", function, first, np.array([0, -1.0]), False)
     elif isinstance(meaning, Norm) or (is_real and epsilon_of(flow, op)):
         yield SpecialPoint("pole", function, first, zero, False)

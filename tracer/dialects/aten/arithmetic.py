@@ -22,6 +22,7 @@ from tracer.dialects.aten.table import Operand, Scalar, cast, rule
 from tracer.dialects.idioms.arithmetic import made_finite
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Expr
+from tracer.ir.dtypes import FLOATS
 from tracer.meanings.elementwise import Pointwise
 from tracer.steps.record import Ref
 
@@ -64,6 +65,8 @@ _BINARY_TO_FLOAT = _table(
 @rule(" ".join(_SAME_TYPE))
 def same_type_unary(op: Lowering, x: Ref) -> Ref:
     function = _SAME_TYPE[op.name]
+    if function == "sign" and x.fact.dtype in FLOATS:  # PyTorch's sign of NaN is 0
+        x = made_finite(op, x, 0.0, None, None)
     return apply(op, "not" if (function, x.fact.dtype) == ("bit_not", "bool") else function, x)
 
 

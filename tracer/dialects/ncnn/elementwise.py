@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.lowering import Lowering
@@ -87,7 +89,18 @@ def _combined(op: Lowering, function: str, left: Ref, right: Ref) -> Ref:
     if function == "ieee_remainder":  # to the nearest multiple, unlike torch.remainder
         count = applied(op, "round", op.emit(Pointwise("div"), left, right))
         return op.emit(Pointwise("sub"), left, op.emit(Pointwise("mul"), count, right))
+    if function == "pow" and _uses_vector_code(left, right):
+        function = "pow_by_log"
     return op.emit(Pointwise(function), left, right)
+
+
+def _uses_vector_code(*operands: Ref) -> bool:
+    """Whether ncnn works on four elements at once: those of one channel, or of four channels."""
+    facts = [operand.fact for operand in operands]
+    if any(fact.size is None for fact in facts):
+        return True
+    shapes = [fact.sizes for fact in facts if fact.shape]
+    return any(shape[0] % 4 == 0 or prod(shape[len(shape) > 2 :]) >= 4 for shape in shapes)
 
 
 def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
