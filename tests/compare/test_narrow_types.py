@@ -69,10 +69,11 @@ def test_an_overflow_counts_where_it_does_harm(tmp_path, body, given, words):
         assert "float16's range" in found
 
 
-def test_bounds_that_rule_an_overflow_out_leave_no_condition(tmp_path):
+def test_bounds_that_rule_an_overflow_out_leave_no_condition_on_it(tmp_path):
     before = "g (float[8,16] x) => (float[8,16] y) { s = Tanh(x) y = Mul(s, s) }"
     after = before.replace("y = Mul(s, s)", "h = Cast<to=10>(s) m = Mul(h, h) y = Cast<to=1>(m)")
-    assert told(Pair(tmp_path, before, after)) == ("same", "")
+    underflow = "no value that matters is so small that float16 makes it 0"
+    assert told(Pair(tmp_path, before, after)) == ("same", underflow)
 
 
 def test_an_overflow_in_both_models_is_no_difference(tmp_path):

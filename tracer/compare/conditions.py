@@ -11,6 +11,10 @@ from tracer.steps.finding import Requirement
 from tracer.steps.record import Ref, Visit
 
 PortRole: TypeAlias = Literal["input", "output"]
+RuntimeQuirk: TypeAlias = Literal["dilated-same-pool", "topk-ties", "whole-quotient"]
+UntestedCase: TypeAlias = Literal[
+    "empty-cache", "empty-selection", "unequal-selections", "hidden-threshold", "underflow"
+]
 
 
 class RoundedWeights(NamedTuple):
@@ -129,7 +133,7 @@ Condition: TypeAlias = (
     RoundedWeights | QuantisedActivations | CodedPort | SlightFactor | FloatRange | FiniteValues
     | LostEpsilon | LostWholeNumber | UsualMask | PositionLimit | UsualBoxes | FlagSetting
     | ColourOrder | MovedPorts | LinkedSize | RefusedSizes | UntestedSizes | Requirement
-    | StateFeedback | BeamOrder | LoneState
+    | StateFeedback | BeamOrder | LoneState | RuntimeQuirk | UntestedCase
     | Literal["long-loops", "mask-values", "masked-query", "signatures"]
 )  # fmt: skip
 

@@ -12,6 +12,7 @@ from tracer.compare.checks import interface
 from tracer.compare.checks.attention import check_attention
 from tracer.compare.checks.cancelling import check_cancelling
 from tracer.compare.checks.control import check_arms, check_given_sizes, check_run_loops
+from tracer.compare.checks.empty_cache import holds_for_empty_cache
 from tracer.compare.checks.errors import check_errors
 from tracer.compare.checks.flags import at_each_setting, lone_flag
 from tracer.compare.checks.missing_weights import withdraw_unproven_faults
@@ -20,6 +21,7 @@ from tracer.compare.checks.narrow_integers import NarrowIntegers
 from tracer.compare.checks.outputs import checked_outputs
 from tracer.compare.checks.ranges import allow_bias_correction, check_ranges
 from tracer.compare.checks.readings import Readings
+from tracer.compare.checks.runtime_quirks import check_runtime_quirks
 from tracer.compare.checks.size_limits import check_size_limits
 from tracer.compare.checks.state import check_state
 from tracer.compare.checks.storage import check_codings, check_storage
@@ -138,6 +140,8 @@ class _PairingAttempt:
         """Compares at the first sizes, and then at others if some steps were not proved."""
         sized = self.sizing.first()
         found = self._at(sized, {})
+        if found.verdict == "same" and not holds_for_empty_cache(self.sizing, self.symbolic):
+            found.conditions = [*found.conditions, "empty-cache"]
         is_open = self.sizing.sizes and self.proof.rounds and any(self.proof.unproved)
         if not (is_open and sized.both_run):
             return found
@@ -201,6 +205,7 @@ class _PairingAttempt:
         check_attention(ledger, self.proof)
         check_size_limits(ledger, self.sizing, sized, self.symbolic is not self.sizing.unlinked)
         interface.check_interface(ledger, self.interfaces, self.plan, inputs, outputs)
+        check_runtime_quirks(ledger)
         check_ranges(ledger, matches)
         check_narrow_floats(ledger, matches)
         self.integers.check(ledger)

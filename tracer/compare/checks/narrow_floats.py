@@ -31,6 +31,7 @@ from tracer.meanings.reduce import Norm
 from tracer.steps.record import Ref, Step, Visit
 
 _HALF = "float16"
+_TINY = 2.0**-24  # the smallest float16 above 0
 _POLES = frozenset({"div", "rsqrt", "reciprocal", "log", "pow"})  # infinite where an operand is 0
 
 
@@ -58,6 +59,8 @@ def check_narrow_floats(ledger: Ledger, matches: Sequence[Match]) -> None:
     elif len(olds) < len(news):
         risks = {one.dtype: one for ref, one in news.items() if bounds[ref].size > one.most}
         ledger.conditions += [FloatRange(one.dtype, one.most) for one in risks.values()]
+        if any(one.dtype == _HALF and bounds[ref].least < _TINY for ref, one in news.items()):
+            ledger.conditions.append("underflow")
 
 
 def _narrow_tensors(flow: DataFlow) -> dict[Ref, _Narrow]:

@@ -66,6 +66,8 @@ class OtherSizes:
             _add_to(first, other, stated)
             if other.verdict == "undecided" and found.verdict == "same":
                 found = other
+        if any(threshold.kind == "hidden" for threshold in self._remainder.thresholds):
+            first.conditions = [*first.conditions, "hidden-threshold"]
         for sizes in self._trials.too_large[:1]:
             first.conditions = [*first.conditions, UntestedSizes(self._sizing.reported(sizes))]
         for threshold, sizes in self._trials.untested[:1] if found.verdict == "same" else ():
@@ -152,7 +154,7 @@ class OtherSizes:
         """Blames the op that has the first threshold, and the other side's nearest like it."""
         region, steps = found.having("different")[0], self._remainder.steps
         reason = region.reasons[0]
-        if not thresholds:
+        if not (thresholds := [one for one in thresholds if one.kind != "hidden"]):
             return
         like = [threshold for threshold in thresholds if threshold.size == thresholds[0].size]
         held = trial.lone if any(like[0] in side for side in trial.lone) else steps

@@ -85,7 +85,11 @@ class Readings:
 
 
 def _doubt_untested(found: Comparison, sizes: DataSizes, tested: Collection[int]) -> None:
-    """Adds a doubt if only one side cuts or tests a size, and no test was that long."""
+    """Adds a doubt if only one side cuts or tests a size, and no test was that long.
+
+    The other cases that no test has become conditions.
+    """
+    found.conditions = [*found.conditions, *sizes.untested_cases()]
     cuts, turns = (
         sizes.lone_cuts(),
         [turn for turn in sizes.lone_turning_points() if turn not in tested],

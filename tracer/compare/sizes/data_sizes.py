@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from tracer import dims
+from tracer.compare.conditions import UntestedCase
 from tracer.compare.sizes.given import (
     GivenSizes,
     SizeSubstitution,
     counts,
+    is_from_data,
     nearest_allowed,
     open_sizes,
 )
@@ -20,6 +22,7 @@ from tracer.dims.expr import Atom, Max, Min, Positive, bare
 from tracer.dims.substitution import all_atoms
 from tracer.engine.record import Trace
 from tracer.engine.run import run
+from tracer.steps.record import Ref
 
 _MOST_TESTS = 4  # the most comparisons with a size that get tests of their own
 
@@ -72,6 +75,19 @@ class DataSizes:
         )
         return sorted(ours - theirs), sorted(theirs - ours)
 
+    def untested_cases(self) -> Iterator[UntestedCase]:
+        """The cases that may matter and that tests miss, since they give all sizes one number."""
+        for trace, sizes in zip(self._traces, self._open):
+            names = {name for size in sizes for name in dims.symbols(size) if is_from_data(name)}
+            may_be_zero = {name for name in names if name.low <= 0}
+            for step in trace.graph.steps if may_be_zero else ():
+                # As long as a size stays in the shapes, both models give an empty tensor.
+                if may_be_zero & _shape_symbols(step.operands) - _shape_symbols(step.results):
+                    yield "empty-selection"
+                    break
+            if len(names) > 1:
+                yield "unequal-selections"
+
     def _at(self, size: int) -> GivenSizes | None:
         given = GivenSizes(size)
         for trace, sizes in zip(self._traces, self._open):
@@ -81,6 +97,10 @@ class DataSizes:
                     return None
             given.traces.append(trace)
         return given
+
+
+def _shape_symbols(refs: Sequence[Ref]) -> set[str]:
+    return {name for ref in refs for size in ref.fact.shape or () for name in dims.symbols(size)}
 
 
 def _is_cut(limit: Dim) -> TypeGuard[int]:

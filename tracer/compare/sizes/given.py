@@ -65,7 +65,7 @@ def open_sizes(trace: Trace) -> set[Expr]:
     shapes = {ref.fact.shape for step in unused(trace.graph).steps for ref in step.results}
     found = {size for shape in shapes for size in shape or () if isinstance(size, Expr)}
     return (
-        found if any(_is_from_data(one) for size in found for one in dims.symbols(size)) else set()
+        found if any(is_from_data(one) for size in found for one in dims.symbols(size)) else set()
     )
 
 
@@ -79,7 +79,7 @@ def counts(trace: Trace) -> set[Expr]:
     return {size for size in counts if isinstance(size, Expr)}
 
 
-def _is_from_data(symbol: Symbol) -> bool:
+def is_from_data(symbol: Symbol) -> bool:
     """Whether data decides a symbol.
 
     A size that a loop carries does not count: it changes each time.
@@ -190,7 +190,7 @@ class SizeSubstitution:
             (number, name)
             for number, size in sizes_with_numbers
             for name in dims.symbols(size)
-            if name in self._wanted and _is_from_data(name)
+            if name in self._wanted and is_from_data(name)
         ]
         for number, name in news:
             self._wanted.discard(name)

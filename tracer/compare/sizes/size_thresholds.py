@@ -39,7 +39,8 @@ from tracer.steps.record import Ref, Step
 # chunk   the size is cut into pieces, and past the number there are at least two
 # tail    a constant is read up to the size, and ends at the number
 # table   a constant is indexed by position, and the model is not defined past its end
-Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table"]
+# hidden  a power or another curve of the size meets a limit; the number is only how far tests go
+Kind: TypeAlias = Literal["bound", "branch", "chunk", "tail", "table", "hidden"]
 TABLE_KINDS = ("tail", "table")
 
 _CLAMPS = frozenset({"min", "max", "clip", "fmin", "fmax"})
@@ -48,6 +49,7 @@ _LOGARITHMS = frozenset({"log", "log2", "log10", "log1p"})
 # Functions whose result is still a position, or a distance between two.
 _KEEP_POSITIONS = _CLAMPS | _WITH_NUMBERS | _LOGARITHMS
 _KEEP_POSITIONS |= {"neg", "abs", "relu", "floor", "ceil", "trunc", "where"}
+_STEPWISE = COMPARISONS | _CLAMPS | {"relu", "sign", "floor", "ceil", "trunc", "round", "floordiv"}
 _CARRY_POSITIONS = Cast | Slice | Split | Concat | BroadcastTo | Tile | Gather | Fill | Reduce
 
 
@@ -70,6 +72,7 @@ class ThresholdFinder:
         self._reach: dict[Ref, frozenset[Dim]] = {}  # for positions: the sizes that they count to
         self._changed: set[Ref] = set()  # positions that were clamped, scaled or chosen from
         self._units: dict[Ref, float] = {}  # how many positions make 1; inf after a logarithm
+        self._curves: dict[Ref, frozenset[Dim]] = {}  # for curves of positions: their sizes
         self._found: dict[Dim, list[SizeThreshold]] = {}
 
     def of(self, step: Step) -> list[SizeThreshold]:
@@ -82,6 +85,7 @@ class ThresholdFinder:
             if not (is_exact and self._changed.isdisjoint(step.operands)):
                 self._changed.update(step.results)
         thresholds = [*self._in_formulas(step), *self._in_settings(step)]
+        thresholds += self._behind_curves(step, reach)
         if reach and isinstance(meaning, Pointwise):
             numbers = [_in_positions(number, unit) for number in _numbers_met(step, meaning)]
             numbers = (
@@ -121,6 +125,30 @@ class ThresholdFinder:
         others = [ref for ref in step.operands if not self.reach(ref)]
         is_mixed = any(ref.fact.dtype in FLOATS and ref.fact.size != 1 for ref in others)
         return step.meaning.function in _KEEP_POSITIONS and not is_mixed
+
+    def _behind_curves(self, step: Step, reach: frozenset[Dim]) -> list[SizeThreshold]:
+        """The limits on a *curve* of positions, such as their square or their logarithm.
+
+        The size at which such a limit is reached is not worked out.
+        """
+        function, curves = step.function, self._curves
+        sizes = frozenset([size for ref in step.operands for size in curves.get(ref, ())])
+        if not (sizes or reach):
+            return []
+        limited = sorted(sizes, key=str) if function in _STEPWISE else []
+        if isinstance(step.meaning, Pointwise):
+            others = [ref for ref in step.operands if not (self.reach(ref) or ref in curves)]
+            is_product = function in ("mul", "div") and not others
+            is_linear = function in _KEEP_POSITIONS - _LOGARITHMS and not is_product
+            is_exact = all(_formulas(ref) for ref in step.results)
+            sizes |= frozenset() if is_linear or is_exact else reach
+            goes_on = not any(ref in self._graph.data and ref.fact.size != 1 for ref in others)
+            goes_on &= step.results[0].fact.dtype != "bool"
+        else:
+            goes_on = self._keeps_positions(step)
+        if sizes and goes_on:
+            curves.update(dict.fromkeys(step.results, sizes))
+        return [SizeThreshold(size, LOG_POSITIONS, "hidden") for size in limited]
 
     def _in_formulas(self, step: Step) -> Iterator[SizeThreshold]:
         """The thresholds in the minima, comparisons and divisions that a step adds to sizes."""

@@ -14,6 +14,21 @@ from tracer.steps.finding import Requirement
 
 _Kind = TypeVar("_Kind", bound=Condition)
 
+_FIXED_TEXTS = {
+    "long-loops": "they also agree where a loop runs too long to test",
+    "mask-values": "masks hold only 0 and 1",
+    "masked-query": "no query has all its keys masked",
+    "signatures": "no other signature is called (--signature compares each)",
+    "dilated-same-pool": "a dilated SAME pool is padded as ONNX specifies, unlike in onnxruntime",
+    "topk-ties": "PyTorch's topk meets no tie",
+    "whole-quotient": "no quotient in ncnn's remainder or floor division is on a rounding boundary",
+    "empty-cache": "the cache is not empty",
+    "empty-selection": "they also agree where a size that depends on data is 0",
+    "unequal-selections": "they also agree where the sizes that depend on data are not all equal",
+    "hidden-threshold": "they also agree at sizes above those that were tested",
+    "underflow": "no value that matters is so small that float16 makes it 0",
+}
+
 
 def condition_texts(comparison: Comparison) -> list[str]:
     kinds: dict[str, list[Condition]] = {}
@@ -29,14 +44,8 @@ def _texts(group: Sequence[Condition]) -> list[str]:
         return [one for one in group if isinstance(one, type(first))]
 
     match first := group[0]:
-        case "long-loops":
-            return ["they also agree where a loop runs too long to test"]
-        case "mask-values":
-            return ["masks hold only 0 and 1"]
-        case "masked-query":
-            return ["no query has all its keys masked"]
-        case "signatures":
-            return ["no other signature is called (--signature compares each)"]
+        case str():
+            return [_FIXED_TEXTS[first]]
         case conditions.RoundedWeights():
             return [storage.rounded_weights_condition(all_like(first))]
         case conditions.QuantisedActivations():
