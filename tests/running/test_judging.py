@@ -184,7 +184,7 @@ def scores_beside_boxes_are_lost(score):
     return JOINED, np.hstack([boxes, boxes * 0 + score]), np.hstack([boxes, boxes * 0])
 
 
-@sides("MOST_KL_IF_UNSURE", 1.5, 3)
+@sides("MOST_KL_IF_UNSURE", 2, 4)
 def a_classifier_is_unsure(loss, rows=20):
     """The top class has a probability of 0.3 in the first rows, and of 0.97 in the others."""
     first = np.tile(np.float32([5, 0, 0, 0, 0] + [-1] * 5), (20, 1))
@@ -202,7 +202,7 @@ def test_samples_that_a_classifier_is_unsure_of_decide_nothing(judge):
     def verdict(*case):
         return Measurement(("", ""), {}, None, scored=[judge(*case)]).joined("same")
 
-    verdicts = [verdict(*a_classifier_is_unsure(loss)) for loss in (0.1, 1.5, 3)]
+    verdicts = [verdict(*a_classifier_is_unsure(loss)) for loss in (0.1, 1.5, 4)]
     assert verdicts == ["same", "undecided", "different"]
     # A language model is unsure of most tokens of any text.
     assert verdict(*a_classifier_is_unsure(1.5)[:3]) == "different"

@@ -168,9 +168,9 @@ CLEAR_LEAD = 0.25
 # is unsure of more than this share, the samples are probably not what it was made for. ResNet-18
 # is unsure of 0.45 of the photos, and of 0.67 to 1 of textures, microscope images and noise.
 MOST_UNSURE = 0.6
-# On such samples, its sound int8 copies have a KL of up to 0.56, and those that change the top
-# class of most photos have 1.3 and up. Below this, a figure past its limit decides nothing.
-MOST_KL_IF_UNSURE = 1.0
+# On such samples, the KL of an int8 copy of ResNet-18 or ResNet-50 is up to 9 times that on photos.
+# So up to ten times its limit, the copy may be sound.
+MOST_KL_IF_UNSURE = 2.0
 # Logits deviate by between these within a row: ResNet-18's by 1.8. With less, a softmax is so flat
 # that KL sees nothing; with more they are coordinates. Either is held to the limit for values too.
 LEAST_LOGIT_SPREAD, MOST_LOGIT_SPREAD = 0.5, 30
