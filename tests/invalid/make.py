@@ -18,6 +18,7 @@ from tracer.engine.validity.probed import FOLDER
 
 MOST_MORE = 4  # an op that takes so many more inputs takes any number
 _TOO_FEW = r"(?i)expected \d+ arg|index.*of range|number of inputs"
+_TOO_FEW += r"|(input_shapes\.size\(\)|inputs?_(size|count)) [=>]"
 _TOO_MANY = _TOO_FEW + r"|(number|count) of|size\(\)|inputs?_(size|count)|must have .* inputs"
 _INDEX = "=int32,int64"
 # Where a kernel words its refusal otherwise, or asks its options first: counts, and enums.

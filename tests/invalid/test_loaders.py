@@ -16,7 +16,7 @@ SEEDS = {
 }
 CRASH_THE_RUNTIME = {"onnx": [55], "openvino": [74]}
 # Refusals by the checks of one kernel, which a trace does not know. docs/limits.md says so.
-UNSEEN = {"tflite": {25, 55, 80, 98, 218, 275}, "openvino": {1, 177, 183}}
+UNSEEN = {"tflite": {25, 55, 80, 98, 218, 275}}
 
 
 @pytest.mark.parametrize("name", SEEDS)
