@@ -106,9 +106,13 @@ def _inlined_size(model: Model) -> int:
 
 
 def _bodies(graph: Graph, model: Model) -> Iterator[Graph]:
+    known: dict[int, list[Graph]] = {}  # by the attribute object, which like nodes share
     for node in graph.nodes:
-        yield from node.bodies()
-        for key, attribute in node.attributes.items():
-            for name in attribute if type(attribute) is list else (attribute,):
-                if type(name) is str and name in model.functions and not key.startswith("_"):
-                    yield model.functions[name]
+        if (bodies := known.get(id(node.attributes))) is None:
+            bodies = known[id(node.attributes)] = node.bodies()
+            for key, attribute in node.attributes.items():
+                for name in attribute if type(attribute) is list else (attribute,):
+                    if type(name) is str and name in model.functions and not key.startswith("_"):
+                        bodies.append(model.functions[name])
+        if bodies:
+            yield from bodies

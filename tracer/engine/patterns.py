@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from tracer.dialects.lowering import Lowering
@@ -50,10 +51,10 @@ class Pattern:
         if any(ref.origin is SOME_DATA for ref in self._literals):
             raise NotShared
         places = {ref: place for place, ref in enumerate([*op.operands, *self._literals, *made])}
-        self._steps: list[tuple[Any, list[int], Sequence[Ref], int | None, int]] = [
+        self._steps: list[tuple[Any, Any, Sequence[Ref], int | None, int]] = [
             (
                 step.meaning,
-                [places[ref] for ref in step.operands],
+                _picker([places[ref] for ref in step.operands]),
                 step.results,
                 scales,
                 _data_place(step),
@@ -78,24 +79,30 @@ class Pattern:
             constant = like.constant and _own_constant(like.constant, visit.node)
             tensors.append(Ref(like.fact, None, like.origin, constant, None, None, like.likeness))
         visit.steps = steps = []
-        for meaning, places, likes, scales, data_place in self._steps:
+        coded: Any = (*visit.node.inputs, *values)
+        for meaning, pick, likes, scales, data_place in self._steps:
             if scales is not None:
-                coded: Any = (*visit.node.inputs, *values)[scales]
-                meaning = type(meaning)(meaning.dtype, None, (), coded.quantization)
-            operands = []
-            for place in places:  # a comprehension would be a call of a function
-                operands.append(tensors[place])
-            results: list[Ref] = []
-            steps.append(step := Step(meaning, operands, visit, results))
+                meaning = type(meaning)(meaning.dtype, None, (), coded[scales].quantization)
+            # Tuples take less memory than lists, and every later scan of the steps is faster.
+            operands = (tensors[pick],) if type(pick) is int else pick(tensors)
+            steps.append(step := Step(meaning, operands, visit))
+            first = len(tensors)
             for like in likes:
                 origin = operands[data_place].origin if like.origin is SOME_DATA else like.origin
-                results.append(Ref(like.fact, step, origin, None, None, None, like.likeness))
-            tensors += results
+                tensors.append(Ref(like.fact, step, origin, None, None, None, like.likeness))
+            step.results = (tensors[first],) if len(likes) == 1 else tuple(tensors[first:])
         visit.outputs = outputs = []
         for value, at in zip(values, self._outputs):
             outputs.append(output := None if at is None else tensors[at])
             if value is not None and output is not None:
                 refs[value], output.value, output.visit = output, value, visit
+
+
+def _picker(places: list[int]) -> int | Callable[[list[Ref]], tuple[Ref, ...]]:
+    """A step's one operand's place, or a function that picks its operands from the tensors."""
+    if len(places) == 1:
+        return places[0]
+    return itemgetter(*places) if places else lambda _: ()
 
 
 def _data_place(step: Step) -> int:
