@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tracer.dialects.lowering import Rewrite
 from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Model, Node, Value
@@ -37,7 +36,6 @@ class Options:
     data_sizes: Mapping[str, int] = field(default_factory=dict)
     # What the search for absent constants and the trials of fixes add.
     supposed: Mapping[Constant, Constant] = field(default_factory=dict)
-    rewrites: Mapping[Node, Rewrite] = field(default_factory=dict)
     retyping: Retyping | None = None
     # What the diff adds: an input for each variable, with the ops that read it at that shape.
     variables: Mapping[Value, Sequence[Node]] = field(default_factory=dict)

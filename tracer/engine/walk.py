@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from tracer.dialects.control import Arm, LoopBody, LoopTest
-from tracer.dialects.lowering import Lowering
+from tracer.dialects.lowering import Lowering, Rewrite
 from tracer.dialects.registry import Rule, rule_for
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.engine import limits, settling
@@ -61,17 +61,21 @@ class Walker:
         self._constants: dict[object, Ref] = {}  # the first of each kind, whose fact is shared
         self._running: list[Graph] = []
         self._sources = set(self.given.inputs)  # the inputs of every graph that was entered
-        self._rewrites = options.rewrites
-        if options.variables:
-            from tracer.engine.variables import sized_reads
-
-            self._rewrites = {**options.rewrites, **sized_reads(options, self.given)}
-        self._edited = {*self._rewrites, *(options.retyping.edited if options.retyping else ())}
+        self.set_rewrites({})
         self.rules = None
         if options.rules:
             from tracer.engine.user_rules import UserRules
 
             self.rules = UserRules(model, options.rules)
+
+    def set_rewrites(self, rewrites: Mapping[Node, Rewrite]) -> None:
+        """Has the steps of some nodes changed as they are made."""
+        self._rewrites = rewrites
+        if self.options.variables:
+            from tracer.engine.variables import sized_reads
+
+            self._rewrites = {**rewrites, **sized_reads(self.options, self.given)}
+        self._edited = {*self._rewrites, *(self._retyping.edited if self._retyping else ())}
 
     def main(self) -> TracedBody:
         return self._body(self.model.graph, self._inputs())
@@ -97,17 +101,19 @@ class Walker:
         self._sources.update(graph.inputs)
         self._running.append(graph)
         try:
-            if graph.is_gated:
-                from tracer.engine.frames import walk_frames
-
-                body.visits = walk_frames(self, graph, parent)
-            else:
-                body.visits = self.walk(graph.nodes, parent)
+            body.visits = self._walk_graph(graph, parent)
         finally:
             self._running.pop()
             self.scope.site = parent
         body.outputs = [self.ref(value) for value in graph.outputs]
         return body
+
+    def _walk_graph(self, graph: Graph, parent: Visit | None, start: int = 0) -> list[Visit]:
+        if not graph.is_gated:
+            return self.walk(graph.nodes[start:], parent)
+        from tracer.engine.frames import walk_frames
+
+        return walk_frames(self, graph, parent)
 
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """Traces some nodes of one graph. A large trace spends most of its time in this loop."""
@@ -367,9 +373,10 @@ def walked(walker: Walker) -> Trace:
     model, options, main, scope = walker.model, walker.options, walker.main(), walker.scope
     notices = walker.checks.findings(main)
     # Some faults are from passes over a loop that are not shown.
+    hidden_faults = dict(walker.hidden_faults)
     for visit in visits_of(main) if walker.load_faults else ():
         notices += walker.load_faults.get(visit, ())
-        if hidden := walker.hidden_faults.pop(visit.node, None):
+        if hidden := hidden_faults.pop(visit.node, None):
             notices.append(replace(hidden, site=visit))
     findings, needs = notices + scope.findings, list(scope.requirements.values())
     marks = walker.adopted, walker.changed

@@ -16,14 +16,15 @@ from tracer.dims import spell
 from tracer.engine.claims import claims, contradicts
 from tracer.engine.naming import title
 from tracer.engine.record import Options, Trace
-from tracer.engine.walk import Walker, walked
+from tracer.engine.resuming import ResumableWalker
+from tracer.engine.walk import walked
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Relation, Unknowable
 from tracer.ir.graph import Model, Node
 from tracer.meanings.meaning import Meaning
 from tracer.meanings.reshaping import Reshape
 from tracer.steps.finding import Finding
-from tracer.steps.record import Ref, Step, Visit
+from tracer.steps.record import Ref, Step, TracedBody, Visit
 from tracer.steps.scope import TraceScope
 
 _BUDGET = 300_000  # ops, over all the trials for one model: a few seconds
@@ -61,6 +62,7 @@ class FixTrials:
         self._trace = trace
         self._left = most_trials(trace)
         self._failing = _failures(trace.findings)
+        self._walker: _TrialWalker | None = None
 
     def best(self, fixes: Iterable[Fix], error: Finding) -> Fix | None:
         """The first fix that passes and agrees with the file's shapes; else the first to pass."""
@@ -87,7 +89,7 @@ class FixTrials:
         trace, first = self._trace, fix.edits[0]
         if isinstance(first, NewInput):
             options = replace(trace.options, inputs=_with_input(trace, first), dims={})
-            return walked(_TrialWalker(trace.model, options, allowed))
+            return _TrialWalker(trace.model, options, 0).traced({}, allowed)
         rewrites: dict[Node, Rewrite] = {}
         further: dict[Node, StepEdit] = {}
         if fix.cause == "target":
@@ -96,23 +98,53 @@ class FixTrials:
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
         for node in {edit.site.node for edit in edits}:
             rewrites[node] = partial(_edited, [one for one in edits if one.site.node is node])
-        trial = walked(
-            _TrialWalker(trace.model, replace(trace.options, rewrites=rewrites), allowed)
-        )
+        start = self._first_affected({edit.site.node for edit in edits})
+        if self._walker is None or self._walker.start > start:
+            self._walker = _TrialWalker(trace.model, trace.options, start)
+        trial = self._walker.traced(rewrites, allowed)
         fix.edits = [*fix.edits, *further.values()]
         return trial
+
+    def _first_affected(self, edited: set[Node]) -> int:
+        """The place in the main graph of the first op that is edited or fails, or holds one."""
+        nodes = edited | {node for node, _ in self._failing}
+        first = next((visit for visit in self._trace.visits() if visit.node in nodes), None)
+        if first is None or self._trace.model.graph.is_gated:
+            return 0
+        return self._trace.main.visits.index(first.top)
 
 
 class _FixFailed(Exception):
     """The fix leaves its error, or makes another."""
 
 
-class _TrialWalker(Walker):
-    """Stops at the first op that shows a fix to be wrong, as most are."""
+class _TrialWalker(ResumableWalker):
+    """Traces the ops ahead of `start` once, and the rest again for each fix.
 
-    def __init__(self, model: Model, options: Options, allowed: set[_Failure]) -> None:
+    It stops at the first op that shows a fix to be wrong, as most are.
+    """
+
+    def __init__(self, model: Model, options: Options, start: int) -> None:
         super().__init__(model, options)
+        self.start = start
+        self._allowed: set[_Failure] = set()
+        self._ahead = self.walk(model.graph.nodes[:start], None)
+        self._point = self.point()
+
+    def traced(self, rewrites: Mapping[Node, Rewrite], allowed: set[_Failure]) -> Trace:
+        """The trace with some steps rewritten. It is valid only until the next call."""
+        self.go_back(self._point)
+        self.set_rewrites(rewrites)
         self._allowed = allowed
+        return walked(self)
+
+    def main(self) -> TracedBody:
+        graph = self.model.graph
+        self.scope.site = None
+        rest = self._walk_graph(graph, None, self.start)
+        self.scope.site = None
+        outputs = [self.ref(value) for value in graph.outputs]
+        return TracedBody(graph, self.inputs, self._ahead + rest, outputs)
 
     def lower(self, visit: Visit) -> None:
         reported = len(self.scope.findings)

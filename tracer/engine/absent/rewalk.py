@@ -9,14 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
 from tracer.engine.frames import walk_frames
-from tracer.engine.limits import Expansion
 from tracer.engine.record import Options, Trace
-from tracer.engine.sharing import StepSharing
-from tracer.engine.walk import Walker
-from tracer.facts.knowledge import Checkpoint
+from tracer.engine.resuming import ResumableWalker, WalkPoint
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.graph import Model, Value
 from tracer.steps.applying import constant_ref
@@ -24,30 +20,18 @@ from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 
 
-class _WalkPosition(NamedTuple):
-    """How much there was of everything ahead of one position."""
-
-    refs: int
-    findings: int
-    requirements: int
-    knowledge: Checkpoint
-
-
-class Rewalker(Walker):
+class Rewalker(ResumableWalker):
     """A walker that can go back to an earlier position, and go on with other constants."""
 
     def __init__(self, model: Model, options: Options) -> None:
-        super().__init__(model, replace(options, supposed={}))
         graph = model.graph
         # TensorFlow's frames are walked in an order of their own, so they are all one position.
         self.length = 1 if graph.is_gated else len(graph.nodes)
         self.walked = 0  # ops, repeats included
         self._visits: list[list[Visit]] = []
-        self._marks: list[_WalkPosition] = []
+        self._marks: list[WalkPoint] = []
         self._first_reads: dict[Constant, int] = {}
-        self._running.append(graph)
-        self._sources.update(graph.inputs)
-        self._inputs()
+        super().__init__(model, replace(options, supposed={}))
 
     def ref(self, value: Value) -> Ref:
         if value.constant and isinstance(value.constant.payload, Absent):
@@ -86,23 +70,16 @@ class Rewalker(Walker):
             self.options = options
 
     def _rewind(self, position: int) -> None:
-        mark, scope = self._marks[position], self.scope
-        del self._visits[position:], self._marks[position:], scope.findings[mark.findings :]
-        while len(self.refs) > mark.refs:
-            self.refs.popitem()
-        while len(scope.requirements) > mark.requirements:
-            scope.requirements.popitem()
+        self.go_back(self._marks[position])
+        del self._visits[position:], self._marks[position:]
         while self._first_reads and next(reversed(self._first_reads.values())) >= position:
             self._first_reads.popitem()
-        scope.knowledge.restore(mark.knowledge)
-        self.expansion = Expansion(self.model)
-        self._sharing = StepSharing(self.checks, scope, self._types)
 
     def at(self, position: int) -> list[Visit]:
         """The visits of a position, those in bodies included."""
         graph, scope = self.model.graph, self.scope
         while len(self._visits) <= position:
-            self._marks.append(self._mark())
+            self._marks.append(self.point())
             if graph.is_gated:
                 made = walk_frames(self, graph, None)
             else:
@@ -114,11 +91,6 @@ class Rewalker(Walker):
             self._visits.append(list(visits_of(TracedBody(graph, (), made))))
             self.walked += len(self._visits[-1])
         return self._visits[position]
-
-    def _mark(self) -> _WalkPosition:
-        scope = self.scope
-        counts = len(self.refs), len(scope.findings), len(scope.requirements)
-        return _WalkPosition(*counts, scope.knowledge.checkpoint())
 
     def findings(self, position: int) -> list[Finding]:
         refused = [one for visit in self.at(position) for one in self.load_faults.get(visit, ())]
