@@ -54,6 +54,15 @@ def test_a_loop_that_never_starts_keeps_its_state_and_claims_nothing_else(tmp_pa
     assert [found[id_]["shape"] for id_ in ids] == [[2, 1], None, None]
 
 
+def test_a_loop_that_may_not_start_says_what_its_shapes_are_for(tmp_path):
+    net = Net()
+    state = net.input((-1, 1))
+    finished(net, loop(net, net.input((), "int64"), True, state))
+    feeds = [np.ones((2, 1), "float32"), np.array(0)]
+    assert executed(loaded(net), feeds) == [[2, 1], [0, 1], [0, 0]]
+    assert "no-iteration" in [found["code"] for found in traced(net, tmp_path)["diagnostics"]]
+
+
 def test_a_count_from_data_is_a_symbol(tmp_path):
     net = Net()
     ids = finished(net, loop(net, net.input((), "int64"), True, net.input((2, 1))))

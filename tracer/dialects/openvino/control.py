@@ -153,6 +153,12 @@ class _LoopLowering:
             made = self.op.control.loop(
                 [flag, *entry], self._step, limit=limit, test=lambda now: now[0]
             )[1:]
+        if any(_may_be_empty(stack) for stack in made[len(entry) :]):
+            message = (
+                "The shapes of its results are for one iteration or more. If none runs, OpenVINO"
+                " gives size 0 to the dynamic axes of each result that is not carried."
+            )
+            self.op.scope.report("no-iteration", "note", message)
         stacks = iter(made[len(entry) :])
         return [
             self._unstacked(next(stacks), output)
@@ -219,6 +225,12 @@ class _LoopLowering:
             order = [*range(1, axis + 1), 0, *range(axis + 1, len(fact.shape))]
             stack = op.emit(Transpose(order), stack)
         return op.emit(Flatten(axis, axis + 1), stack) if fact.shape[1:] else stack
+
+
+def _may_be_empty(stack: Ref) -> bool:
+    """Whether the sizes leave it open if any iteration adds to a stack of results."""
+    trips = (stack.fact.shape or (0,))[0]
+    return trips != 0 and dims.least(trips) <= 0
 
 
 def _parts_fill_axis(entry: Entry, size: Dim) -> bool:
