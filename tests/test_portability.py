@@ -41,6 +41,22 @@ def test_a_result_needs_no_more_of_its_files(samples, monkeypatch):
     assert result.to_json()["diagnostics"][0]["fix"]
 
 
+def test_a_diff_outlasts_its_files_without_a_copy(model, tmp_path, monkeypatch):
+    before, after = tmp_path / "before.onnx", tmp_path / "after.onnx"
+    changed = DENSE.replace("y = MatMul(x", "r = Relu(x) y = MatMul(r")
+    for path, text in ((before, DENSE), (after, changed)):
+        onnx.save(onnx.load(model(text, w=(600, 600))), path)
+    first = tracer.diff(before, after)
+    expected = str(first), first._repr_html_(), first.to_json()
+    monkeypatch.delattr(copies, "Copier")
+    result = tracer.diff(before, after)
+    for path in (before, after):
+        path.write_bytes(bytes(path.stat().st_size))
+    result.to_json().clear()
+    assert result.verdict == "different"
+    assert (str(result), result._repr_html_(), result.to_json()) == expected
+
+
 def test_files_past_the_allowance_are_mapped_in_place(tmp_path, monkeypatch):
     monkeypatch.setattr(copies, "MOST_COPIED", 10)
     (tmp_path / "six").write_bytes(b"123456")

@@ -67,6 +67,10 @@ if not TYPE_CHECKING:  # a type checker that saw this would accept any name
         raise AttributeError(f"module 'tracer' has no attribute {name!r}")
 
 
+# Windows would not let a model be saved again until its mapping is collected.
+_LOCKS_MAPPED_FILES = sys.platform == "win32"
+
+
 def load(
     model: object,
     *,
@@ -106,10 +110,8 @@ def trace(
     from tracer.public.result import Result
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
-    # The files stay mapped for the values of tensors, but Windows would then keep them locked.
-    is_copied = sys.platform == "win32"
-    loaded = _loaded(model, is_copied=is_copied)
-    is_mapped = isinstance(model, str | os.PathLike) and not is_copied
+    loaded = _loaded(model, is_copied=_LOCKS_MAPPED_FILES)
+    is_mapped = isinstance(model, str | os.PathLike) and not _LOCKS_MAPPED_FILES
     files = files_under([loaded.name], [loaded]) if is_mapped else []
     stamps = stamps_of(list(map(os.path.abspath, files)))
     return Result(examine_with_data_sizes(loaded, options), stamps)
@@ -142,19 +144,19 @@ def diff(
     arguments after them are the command's flags, and the others are those of `trace`.
     """
     from tracer.compare.models import compare, require_graphs
-    from tracer.render.diff.result import DiffResult
+    from tracer.render.diff.result import DiffResult, RenderedDiff
 
     options = _options(inputs, dims, constants, shapes, ignore_declared, assume, rules)
     if not run:
         if any(one is not None for one in (data, images, tolerance, seed, timeout)):
             raise InputError("data, images, tolerance, seed and timeout need run=True")
-        first, second = load(before), load(after)
+        first, second = (_loaded(one, is_copied=_LOCKS_MAPPED_FILES) for one in (before, after))
         if first.has_graph and second.has_graph:
-            return DiffResult(compare(first, second, options, map, may_shrink=True))
+            return RenderedDiff(DiffResult(compare(first, second, options, map, may_shrink=True)))
         from tracer.compare.tensors.fates import compare_tensors
         from tracer.render.diff.tensors import TensorDiffResult
 
-        return TensorDiffResult(compare_tensors(first, second, options, map or {}))
+        return RenderedDiff(TensorDiffResult(compare_tensors(first, second, options, map or {})))
     from tracer.formats.remembered import on_disk
     from tracer.running.diffing import compare_and_run, request_from
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import TYPE_CHECKING
 
 from tracer.compare.record import Comparison
+from tracer.engine.run import collector_paused
 from tracer.render.ink import Ink
 
 if TYPE_CHECKING:
@@ -45,6 +47,28 @@ class DiffResult:
 
     def _lines(self, ink: Ink) -> Iterator[str]:
         return result_lines(self._comparison, self._measurement, ink)
+
+
+class RenderedDiff(DiffResult):
+    """A result whose text and JSON are made at once, so that it never reads the models again.
+
+    That costs less than a copy of the weights, and the files may then change.
+    """
+
+    def __init__(self, result: DiffResult) -> None:
+        with collector_paused():
+            self._verdict, self._document = result.verdict, result.to_json()
+            self._texts = {colour: [*result._lines(Ink(colour))] for colour in (False, True)}
+
+    @property
+    def verdict(self) -> str:
+        return self._verdict
+
+    def to_json(self) -> Json:
+        return deepcopy(self._document)
+
+    def _lines(self, ink: Ink) -> Iterator[str]:
+        return iter(self._texts[ink.colour])
 
 
 def result_lines(
