@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tracer.compare.conditions import SlightFactor
 from tracer.compare.faults.discarded import DiscardCheck
-from tracer.compare.faults.manual_rounding import is_rounded_by_hand
+from tracer.compare.faults.manual_rounding import ManualRounding
 from tracer.compare.faults.scaling import is_line_apart, is_slight_shift, slight_factor
 from tracer.compare.faults.settings import changed_setting
 from tracer.compare.faults.suspects import Suspect, is_linked_to, likely_ways, suspects
@@ -49,6 +49,7 @@ class FaultFinder:
         self.unrepaired: dict[Ref, LedgerEntry] = {}  # AFTER's tensors that a fault spoils
         self.deferred: dict[Ref, DeferredFault] = {}  # by the result of AFTER's layer
         self.discards = DiscardCheck(self.tester)
+        self._manual_rounding = ManualRounding(self.ledger.flows)
         self._unhelped: tuple[Cone, Cone] | None = None  # where repairs have just failed
 
     def account_for(
@@ -113,7 +114,7 @@ class FaultFinder:
 
     def record(self, entry: LedgerEntry, reason: Reason, cones: Sequence[Cone]) -> None:
         """Adds a fault to an entry, unless rounding may explain it."""
-        if is_rounded_by_hand(self.ledger.flows, cones):
+        if self._manual_rounding.explains(cones):
             entry.doubts.append(Reason("rounding"))
         elif factor := slight_factor(cones, reason):
             self.ledger.conditions.append(SlightFactor(factor))

@@ -6,6 +6,7 @@ On probes the op does not round and the arithmetic does, so their difference pro
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from tracer.compare.faults.settings import label
 from tracer.compare.probing.probed_model import Cone
@@ -14,21 +15,32 @@ from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.steps.record import Step, Visit
 
 
-def is_rounded_by_hand(flows: Sequence[DataFlow], cones: Sequence[Cone]) -> bool:
-    for ours, theirs in ((0, 1), (1, 0)):
-        flow, cone = flows[ours], cones[ours]
-        refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
-        steps = [*cone.ops, *[step for ref in refs for step in flow.skipped.get(ref, ())]]
-        if _rounds(cone.ops):
-            continue
-        is_quantized = any(isinstance(step.meaning, FakeQuantize | Quantize) for step in steps)
-        if is_quantized and _rounds(cones[theirs].ops):
-            return True
-        # With a scale that is chosen at run time, the rounding may lie outside the cone.
-        sites = _dynamic_sites(flow)
-        if any(step.site in sites for step in steps) and _rounds(flows[theirs].ops):
-            return True
-    return False
+class ManualRounding:
+    """Looks at both whole models once, so that each fault costs only as much as its cones."""
+
+    def __init__(self, flows: Sequence[DataFlow]) -> None:
+        self._flows = flows
+
+    def explains(self, cones: Sequence[Cone]) -> bool:
+        """Whether one cone is quantised by an op where the other model rounds by arithmetic."""
+        for flow, cone, other, sites in zip(self._flows, cones, cones[::-1], self._sites):
+            refs = [*cone.leaves, *[ref for op in cone.ops for ref in op.results]]
+            steps = [*cone.ops, *[step for ref in refs for step in flow.skipped.get(ref, ())]]
+            if _rounds(cone.ops):
+                continue
+            is_quantized = any(isinstance(step.meaning, FakeQuantize | Quantize) for step in steps)
+            if (is_quantized and _rounds(other.ops)) or any(step.site in sites for step in steps):
+                return True
+        return False
+
+    @cached_property
+    def _sites(self) -> list[set[Visit]]:
+        """Each model's ops with a scale that is chosen at run time, if the other model rounds.
+
+        With such a scale, the other model's rounding may lie outside the cone.
+        """
+        pairs = zip(map(_dynamic_sites, self._flows), self._flows[::-1])
+        return [sites if sites and _rounds(other.ops) else set() for sites, other in pairs]
 
 
 def _dynamic_sites(flow: DataFlow) -> set[Visit]:

@@ -42,7 +42,7 @@ def changed_spectrum(
 
 
 def _is_spectral(flows: Sequence[DataFlow]) -> bool:
-    return any(isinstance(op.meaning, Fourier) for flow in flows for op in flow.ops)
+    return any(issubclass(kind, Fourier) for flow in flows for kind in flow.meaning_types)
 
 
 def _framing(

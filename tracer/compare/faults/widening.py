@@ -4,7 +4,6 @@ cause.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from tracer.compare.probing.equality import EqualityTester
@@ -60,7 +59,7 @@ def is_affine_cone(flow: DataFlow, cone: Cone) -> bool:
 def duplicates(tester: EqualityTester, cone: Cone) -> Iterator[Ref]:
     """The leaves that equal another tensor of AFTER. A wrong index or axis can make such a copy."""
     links, side, pending = tester.links, tester.after, list(cone.leaves)
-    counts = Counter([link.before for link in links.values()])
+    counts = tester.link_counts
     for ref in pending:
         if ref in links and counts[links[ref].before] > 1 and len(pending) < _MOST_TENSORS:
             yield ref

@@ -32,6 +32,7 @@ from tracer.steps.record import Ref, Step
 _ALIKE = 0.95  # median |cosine|: int4 weights stay above this, and unrelated ones far below
 _MARGIN = 0.1  # over the runner-up
 _MOST_RIVALS = 64
+_MOST_PASSED = 8
 _MOST_SCORES = 1 << 20
 _LOOKUPS = Gather | GatherElements | GatherND | GatherSlabs
 
@@ -158,14 +159,16 @@ def _pair_by_place(
         if op in waiting:
             rivals = ours[family := after.family(op)]
             is_last = len(rivals) == len(theirs[family]) == 1
-            ranks = {
-                other: _rank(before, other, after, op, places.feed(other) == feed, keys)
-                for other in islice(rivals, _MOST_RIVALS)
+            first = [*islice(rivals, _MOST_RIVALS)]
+            in_place = [other for other in first if places.feed(other) == feed]
+            ranks = {  # an anchor that is in place outranks all that are not
+                other: _rank(before, other, after, op, bool(in_place), keys)
+                for other in in_place or first
             }
             best = max(ranks, key=ranks.__getitem__, default=None)  # the earliest of equals
             if best and (ranks[best][0] or is_last):
                 pairs[op] = best
-                taken.add(best)
+                places.take(best)
                 del rivals[best]
             del theirs[family][op]
         feeds.update(dict.fromkeys(op.results, places.bits[pairs[op]] if op in pairs else feed))
@@ -223,8 +226,9 @@ class _AnchorPlaces:
     """Where BEFORE's anchors are in the graph: which inputs and anchors feed each, as a bit set."""
 
     def __init__(self, anchors: Anchors, taken: set[Step]) -> None:
-        self._ops, self._taken = anchors.ops, taken
+        self._ops = anchors.ops
         self.bits = {op: 1 << place for place, op in enumerate(anchors.ops)}
+        self._unpaired = sum([bit for op, bit in self.bits.items() if op not in taken])
         self.feeds = {
             ref: 1 << place for place, ref in enumerate(anchors.flow.inputs, len(self.bits))
         }
@@ -236,16 +240,16 @@ class _AnchorPlaces:
             self._nearest[op] = feed
             self.feeds.update(dict.fromkeys(op.results, self.bits.get(op, feed)))
 
+    def take(self, op: Step) -> None:
+        """Notes that an anchor now has a partner."""
+        self._unpaired &= ~self.bits[op]
+
     def feed(self, op: Step) -> int:
         """The inputs and paired anchors that feed an op. It looks past a few unpaired anchors."""
-        found, rest, budget = 0, self._nearest[op], 8
-        while rest:
-            place = rest.bit_length() - 1
-            rest ^= 1 << place
-            if place >= len(self._ops) or self._ops[place] in self._taken:
-                found |= 1 << place
-            elif (budget := budget - 1) < 0:
-                return -1
-            else:
-                rest |= self._nearest[self._ops[place]]
-        return found
+        found = self._nearest[op]
+        for _ in range(_MOST_PASSED + 1):
+            if not (unpaired := found & self._unpaired):
+                return found
+            last = self._ops[unpaired.bit_length() - 1]
+            found = found ^ self.bits[last] | self._nearest[last]
+        return -1

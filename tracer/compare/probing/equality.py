@@ -6,6 +6,8 @@ for other values on which they differ.
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tracer.compare.conditions import Condition
 from tracer.compare.probing.cone_pair import ConePair, typed
 from tracer.compare.probing.probed_model import Cone, ProbedModel
@@ -26,6 +28,7 @@ class EqualityTester:
         """The conditions that an answer of "same" depends on are added to `conditions`."""
         self.before, self.after, self.probes = before, after, probes
         self.links: dict[Ref, TensorLink] = {}
+        self.link_counts = Counter[Ref]()  # how many links each tensor of BEFORE has
         self._conditions = conditions
 
     def link(self, ref: Ref, link: TensorLink) -> None:
@@ -35,6 +38,9 @@ class EqualityTester:
             array = self.before.value(link.before)
             return None if array is None else typed(ref, link.make(array))
 
+        if old := self.links.get(ref):
+            self.link_counts[old.before] -= 1
+        self.link_counts[link.before] += 1
         self.links[ref], self.after.given[ref] = link, value
         self.after.values.pop(ref, None)
         self.after.cuts.add(ref)
@@ -46,6 +52,7 @@ class EqualityTester:
         `old` and `was_cut` say how things were until then.
         """
         link = self.links.pop(ref)
+        self.link_counts[link.before] -= 1
         del self.after.given[ref]
         self.after.values.pop(ref, None)
         self.after.cuts.discard(ref)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class ProbedModel:
         self.bounds = Bounds(flow)
         self._evaluator = _OnProbes(self)
         self.values: dict[Ref, Array | None] = self._evaluator.values
+        self._most_bytes = 0  # at least the size of `values`: what was dropped is not taken off
 
     def cone(self, top: Ref, stops: Callable[[Ref], bool] | None = None) -> Cone:
         """The cone of a tensor. By default it goes back to the nearest cuts."""
@@ -68,7 +70,10 @@ class ProbedModel:
         if ref not in self.flow.data:
             array: Held = self.flow.constants[ref].array
             return None if isinstance(array, tuple) else array  # a list of tensors
+        known = len(self.values)
         value: Array | None = self._evaluator.value(ref)
+        if (count := len(self.values) - known) > 0:
+            self._most_bytes += sum(map(_bytes, islice(reversed(self.values.values()), count)))
         return value
 
     def replay(
@@ -108,7 +113,9 @@ class ProbedModel:
 
     def trim(self) -> None:
         """Drops the older values if too many are kept. They are computed again when needed."""
-        if len(self.values) > 4096 or sum(map(_bytes, self.values.values())) > _MOST_KEPT:
+        if self._most_bytes > _MOST_KEPT:
+            self._most_bytes = sum(map(_bytes, self.values.values()))
+        if len(self.values) > 4096 or self._most_bytes > _MOST_KEPT:
             kept = list(self.values.items())[-min(len(self.values) // 2, 1024) :]
             self.values.clear()
             self.values.update(kept)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import TypeAlias
 
@@ -75,6 +76,10 @@ class DataFlow:
             if limits := [one.limits for one in roundings if one.limits]:
                 self.ranges[ref] = _overlap(limits)
                 self.resolutions[ref] = max(one.resolution for one in roundings)
+
+    @cached_property
+    def meaning_types(self) -> set[type]:
+        return {type(op.meaning) for op in self.ops}
 
     def can_probe(self, *refs: Ref) -> bool:
         return all(is_workable(ref.fact, self.largest_probe) for ref in refs)
