@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import TYPE_CHECKING
 
 from tracer.compare.record import Comparison
@@ -57,7 +57,7 @@ class RenderedDiff(DiffResult):
 
     def __init__(self, result: DiffResult) -> None:
         with collector_paused():
-            self._verdict, self._document = result.verdict, result.to_json()
+            self._verdict, self._document = result.verdict, json.dumps(result.to_json())
             self._texts = {colour: [*result._lines(Ink(colour))] for colour in (False, True)}
 
     @property
@@ -65,7 +65,8 @@ class RenderedDiff(DiffResult):
         return self._verdict
 
     def to_json(self) -> Json:
-        return deepcopy(self._document)
+        document: Json = json.loads(self._document)
+        return document
 
     def _lines(self, ink: Ink) -> Iterator[str]:
         return iter(self._texts[ink.colour])
