@@ -128,12 +128,14 @@ def closest_of_each(
         rows.append(before.flat[sources])
         if len(rows) == 1:
             theirs = after.flat[places]  # the places depend only on the size
-        if (rows[-1] == theirs).all(1).any():
+        # The first element nearly always tells, and is much quicker to compare.
+        if theirs.item(0) in rows[-1][:, 0].tolist() and (rows[-1] == theirs).all(1).any():
             break
-    gaps = iter(_gaps(np.concatenate(rows), theirs) if rows else ())
-    return [
-        (at, *min([(next(gaps), way) for way in ways], key=itemgetter(0))) for at, ways in tried
-    ]
+    gaps, found, end = _gaps(np.concatenate(rows), theirs) if rows else [], [], 0
+    for number, ways in tried:
+        own = gaps[end : (end := end + len(ways))]
+        found.append((number, least := min(own), ways[own.index(least)]))
+    return found
 
 
 def _gaps(rows: Array, sample: Array) -> list[float]:

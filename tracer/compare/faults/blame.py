@@ -50,6 +50,7 @@ class FaultFinder:
         self.deferred: dict[Ref, DeferredFault] = {}  # by the result of AFTER's layer
         self.discards = DiscardCheck(self.tester)
         self._manual_rounding = ManualRounding(self.ledger.flows)
+        self._blamed_readers: list[Step] = []  # sound ops of AFTER, named for an op that it lacks
         self._unhelped: tuple[Cone, Cone] | None = None  # where repairs have just failed
 
     def account_for(
@@ -69,7 +70,7 @@ class FaultFinder:
         ):
             answer = self.tester.answer(question)
         if answer.status == "same":
-            return self.matcher.claim(question.before, question.after)
+            return self._claim(question)
         cones = self._cones(question.before, question.after)
         reached = [*cones[1].leaves, *[ref for op in cones[1].ops for ref in op.results]]
         if answer.status == "undecided":
@@ -83,10 +84,17 @@ class FaultFinder:
         elif (answer.rare or cones != unhelped) and self._repair_suspect(
             question, answer, cones, readers
         ):
-            return self.matcher.claim(question.before, question.after)
+            return self._claim(question)
         else:
             entry = self.fault(question, answer, readers)
         self.unrepaired.update({ref: entry for op in cones[1].ops for ref in op.results})
+        return entry
+
+    def _claim(self, question: Question) -> LedgerEntry:
+        """The entry for two tensors that agree, if only after a repair."""
+        entry = self.matcher.claim(question.before, question.after)
+        self.matcher.cut_at(self._blamed_readers)
+        self._blamed_readers.clear()
         return entry
 
     def fault(
@@ -252,7 +260,6 @@ class FaultFinder:
         if outer and outer.rare and not answer.rare:  # it matters only on that input
             answer.rare, answer.witness = outer.rare, outer.witness
         entry = self.fault(inner, answer, ())
-        was_cut = before in tester.before.cuts
         self.matcher.tie(after, TensorLink(before, way.apply), None if is_leaf else way)
         kinds = {reason.kind for reason in entry.faults}
         if not is_leaf and kinds.isdisjoint(("removed", "slice", "wiring")):
@@ -273,4 +280,7 @@ class FaultFinder:
         )
         self.matcher.resume(cones[1].ops)
         if is_leaf and not is_sole_way:
-            tester.unlink(after, old, was_cut)
+            # BEFORE's ops up to here are accounted for, so later cones need not take them in.
+            tester.unlink(after, old, was_cut=True)
+        else:
+            self._blamed_readers += users[:1]

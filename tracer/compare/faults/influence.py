@@ -6,6 +6,7 @@ that cannot be worked out, all its results are marked.
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from heapq import heappop, heappush
@@ -25,6 +26,7 @@ from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.steps.record import Ref, Step
 
 _MOST_MACS = 1 << 28  # for following one set of marks
+_MOST_REMEMBERED = 16  # sets of marks on one tensor
 _ALL = np.array(True)  # the marks of a tensor in which every element may differ
 
 
@@ -40,11 +42,29 @@ class Influence:
         """`masks` are the inputs that say which elements count. They keep the side's own values."""
         self._side, self._flow, self._probes, self._masks = side, side.flow, probes, {*masks}
         self._ends = {*self._flow.graph.outputs}
+        # Marks that were followed from a tensor alone, and whether they reached an end.
+        self._followed: defaultdict[Ref, deque[tuple[Array, bool]]] = defaultdict(
+            partial(deque, maxlen=_MOST_REMEMBERED)
+        )
 
     def reaches_an_end(self, start: Ref, marks: Array) -> bool:
         """Whether an output, a variable or an effect depends on the marked elements."""
         if start in self._ends or (start in self._used.some and marks.all()):
             return True
+        alone: dict[Ref, Array] = {}
+        reaches = self._follow(start, marks, alone)
+        if reaches is None:
+            return True
+        for ref, made in alone.items():
+            self._followed[ref].append((made, reaches))
+        return reaches
+
+    def _follow(self, start: Ref, marks: Array, alone: dict[Ref, Array]) -> bool | None:
+        """Whether the marks reach an end. None if that takes too much work.
+
+        `alone` gets each tensor that at some point has the only marks left, as a residual stream
+        does. The next search can stop there, so a fault in every layer takes linear time.
+        """
         flow, marked = self._flow, {start: marks}
         values, work = self._mild_values, 0
         values.trim()
@@ -53,8 +73,10 @@ class Influence:
         while pending:
             op = flow.ops[heappop(pending)]
             work += macs_of(op)
-            if op in flow.effects or work > _MOST_MACS:
+            if op in flow.effects:
                 return True
+            if work > _MOST_MACS:
+                return None
             for ref, made in zip(op.results, self._passed_on(op, marked, values)):
                 if not made.any():
                     continue
@@ -62,6 +84,11 @@ class Influence:
                 is_used = ref in self._used.every and layer_of(flow, op)
                 if ref in self._ends or is_used or (ref in self._used.some and made.all()):
                     return True
+                if not pending and len(op.results) == 1:
+                    for old, reached in self._followed.get(ref, ()):
+                        if (made >= old if reached else made <= old).all():
+                            return reached
+                    alone[ref] = made
                 marked[ref] = made
                 for place in {flow.graph.place[user] for user in flow.users(ref)} - seen:
                     seen.add(place)

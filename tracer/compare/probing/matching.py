@@ -96,21 +96,36 @@ class Matcher:
             self.ledger.join(entry, self.unsettled.get(leaf))
         return entry
 
+    def cut_at(self, ops: Iterable[Step]) -> None:
+        """Lets later cones stop at those of AFTER's ops that are in the ledger and have no match.
+
+        Otherwise each cone along a residual stream would reach back to the first repaired fault.
+        """
+        for ref in [ref for op in ops if not op.is_move for ref in op.results]:
+            found = None if ref in self.tester.links else self._equal_tensor(ref)
+            if found and self.ledger.owner_of(found[0]):
+                self.tie(ref, TensorLink(found[0], found[1].apply), found[1])
+
     def _match(self, ref: Ref) -> bool:
+        if found := self._equal_tensor(ref):
+            self.accept(found[0], ref, found[1])
+        return found is not None
+
+    def _equal_tensor(self, ref: Ref) -> tuple[Ref, Arrangement] | None:
+        """A tensor of BEFORE that tests equal to one of AFTER, and how it is arranged in that."""
         tester, key = self.tester, (ref.fact.size, self.support[ref])
         offered, cursor = self._offered.get(key, []), self._cursors.get(key, 0)
         if not offered or key[0] is None or (theirs := tester.after.value(ref)) is None:
-            return False
+            return None
         if theirs.dtype == bool and not theirs.any():
-            return False  # an all-false test for NaN would match any other such test
+            return None  # an all-false test for NaN would match any other such test
         places = range(max(cursor - _WINDOW, 0), min(cursor + _WINDOW, len(offered)))
         for _, place, way in islice(self._ranked(offered, places, theirs), 3):
             other = offered[place]
             if tester.answer(Question(other, ref, way.apply, is_inner=True)).status == "same":
                 self._cursors[key] = place
-                self.accept(other, ref, way)
-                return True
-        return False
+                return other, way
+        return None
 
     def _ranked(self, offered: Sequence[Ref], places: range, theirs: Array) -> Iterator[_Candidate]:
         """BEFORE's tensors that are near to an array on a sample, the nearest first.

@@ -45,6 +45,7 @@ class Ledger:
         self.owner: dict[Step, LedgerEntry] = {}
         self.entries: list[LedgerEntry] = []
         self.conditions: list[Condition] = []
+        self._joined: dict[LedgerEntry, list[LedgerEntry]] = {}  # the groups that each took in
 
     def claim(self, before: Iterable[Step] = (), after: Iterable[Step] = ()) -> LedgerEntry:
         """A new entry, with those of the ops that are in no entry yet."""
@@ -63,6 +64,7 @@ class Ledger:
 
     def join(self, entry: LedgerEntry, other: LedgerEntry | None) -> None:
         if other and other.group is not entry.group:
+            self._joined.setdefault(entry.group, []).append(other.group)
             other.group.parent = entry.group
 
     def report(
@@ -79,9 +81,10 @@ class Ledger:
         entry = self.claim(after=[Step(Copy(), (), reason.after)] if reason.after else ())
         if known := self.owner.get(near) if near else None:
             self.join(known, entry)
-            for other in self.entries if explains else ():
-                if other.group is known.group:
-                    other.faults[:] = [one for one in other.faults if one.kind == reason.kind]
+            members = [known.group] if explains else []
+            for other in members:
+                members += self._joined.get(other, ())
+                other.faults[:] = [one for one in other.faults if one.kind == reason.kind]
         (entry.faults if is_sure else entry.doubts).append(reason)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from tracer.compare.details import LoneOps
 from tracer.compare.record import Comparison, PortPair, Reason, Region
 from tracer.facts.fact import Shape
 from tracer.render.diff.conditions import condition_texts
@@ -213,12 +214,14 @@ def _rewrite_lines(comparison: Comparison, naming: RegionNames, ink: Ink) -> Ite
 
 
 def _differences(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
-    """A difference that recurs word for word, as in every layer of a decoder, is shown once."""
+    """A difference that recurs, as in every layer of a decoder, is shown once."""
     groups: dict[tuple[str, str], list[tuple[Region, Reason]]] = {}
     told: Counter[str] = Counter()
     for region in comparison.having("different"):
         for reason in region.reasons:
-            key = reason.kind, explained(reason, region)[0]
+            # The sentence for a missing or an extra op names it, and so never recurs.
+            is_lone = reason.kind in ("added", "removed") and isinstance(reason.detail, LoneOps)
+            key = reason.kind, str(reason.detail) if is_lone else explained(reason, region)[0]
             told[reason.kind] += key not in groups
             if key not in groups and told[reason.kind] > _MOST_OF_A_KIND:
                 key = reason.kind, ""
