@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tracer.dims.parsing import shape_words
@@ -50,12 +51,17 @@ class CommandParser(argparse.ArgumentParser):
             prog=f"trace {command}".strip(),
             description=description,
             epilog=epilog,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # Each flag makes a formatter, and without a width that imports shutil to find one.
+            formatter_class=partial(argparse.HelpFormatter, width=80),
             allow_abbrev=False,  # a prefix that works today would break when a flag is added
         )
         self.register("action", None, _StoreOnce)
         if has_json:
             self.add_argument("--json", action="store_true", help="print one JSON document")
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")

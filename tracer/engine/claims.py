@@ -15,13 +15,15 @@ Claim = tuple[DeclaredDim, ...]
 
 def claims(trace: Trace) -> Iterator[tuple[Visit, Ref, Shape, Claim]]:
     """Each result that has both a traced and a stored shape, which the user has not outdated."""
-    for visit in trace.visits():
+    for visit in trace.ops():
         for ref in visit.outputs:
-            declared = ref.value.declared if ref and ref.step and ref.value else None
-            if not ref or not declared or declared.shape is None or ref.fact.shape is None:
+            if ref is None or ref.value is None or (declared := ref.value.declared) is None:
                 continue
-            if ref.visit is visit and not ref.fact.held and ref not in trace.changed:
-                yield visit, ref, ref.fact.shape, declared.shape
+            shape, claim = ref.fact.shape, declared.shape
+            if shape is None or claim is None or ref.step is None or ref.visit is not visit:
+                continue
+            if not ref.fact.held and ref not in trace.changed:
+                yield visit, ref, shape, claim
 
 
 def contradicts(shape: Shape, claim: Claim) -> bool:

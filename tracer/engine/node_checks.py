@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
+from operator import attrgetter
 
 from tracer.ir.graph import Model, Node, Notice
 from tracer.steps.finding import Finding
@@ -58,10 +59,10 @@ class NodeChecks:
     def findings(self, main: TracedBody) -> list[Finding]:
         """The reader's notices, and the faults in bodies that the walk did not enter."""
         found = [_finding(notice, main) for notice in self._model.notices]
-        holders = _holders(main)
+        holders = self._holders(main)
         for visit in holders:  # which grows meanwhile
             found += self._untraced(visit)
-            holders += [inner for body in visit.bodies for inner in _holders(body)]
+            holders += [inner for body in visit.bodies for inner in self._holders(body)]
         return found
 
     def _untraced(self, visit: Visit) -> Iterator[Finding]:
@@ -75,9 +76,11 @@ class NodeChecks:
                     what = f"at {node.name} ({node.op}) in its body, {one.details}"
                     yield replace(one, site=visit, details=what)
 
-
-def _holders(body: TracedBody) -> list[Visit]:
-    return [visit for visit in body.visits if visit.bodies or visit.node.rule in _WITH_REGIONS]
+    def _holders(self, body: TracedBody) -> list[Visit]:
+        """The visits of ops that have bodies."""
+        if self._model.format in ("onnx", "ort"):  # which have no regions
+            return [*filter(attrgetter("bodies"), body.visits)]
+        return [visit for visit in body.visits if visit.bodies or visit.node.rule in _WITH_REGIONS]
 
 
 def _finding(notice: Notice, main: TracedBody) -> Finding:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from tracer.facts.knowledge import Knowledge
@@ -88,9 +89,9 @@ class Trace:
         """Every visit in the log's order: an op, then the ops of its bodies."""
         return iter(self._visits)
 
-    @property
+    @cached_property
     def has_bodies(self) -> bool:
-        return len(self._visits) > len(self.main.visits)
+        return any(map(attrgetter("bodies"), self.main.visits))
 
     def ops(self) -> Sequence[Visit]:
         """The visits that are not constants."""
@@ -110,7 +111,7 @@ class Trace:
 
     @cached_property
     def _visits(self) -> list[Visit]:
-        return list(visits_of(self.main))
+        return list(visits_of(self.main)) if self.has_bodies else self.main.visits
 
     @cached_property
     def _index(self) -> _Index:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import compress, groupby
 from typing import TYPE_CHECKING
 
 from tracer.analyses.layout import spelled
@@ -155,13 +155,14 @@ class _Log:
     def _table(self, rows: list[_Row]) -> list[str]:
         """The hot loop. Each text is made once: an op's padded type, and a fact's shape."""
         ink, marks, is_bare = self._ink, self._marks, self._is_bare
-        starts = {(len(counter), op) for counter, op, _, visit in rows if visit is not None}
+        counters, ops, names, visits = zip(*rows) if rows else ((), (), (), ())
+        starts = set(compress(zip(map(len, counters), ops), visits))
         if not starts:
             return ["no op is left to show" if self._fold else "the model has no ops"]
         start = max(length + min(len(safe(op)), _WIDEST_TYPE) for length, op in starts)
         faint, plain = ink.codes("faint")
         types = {(n, op): f"{plain} {ink('op', safe(op).ljust(start - n))}  " for n, op in starts}
-        longest_name = max([len(row[2]) for row in rows])
+        longest_name = max(map(len, names))
         room = None if self._view.everything else self._room_for_names(rows, start)
         wide = min(longest_name, _WIDEST_NAME, _WIDEST_NAME if room is None else room)
         longest = wide if room else longest_name if self._view.everything else _LONGEST_NAME

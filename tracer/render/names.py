@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from tracer.engine.naming import title
 from tracer.engine.record import Trace
@@ -16,6 +16,7 @@ from tracer.render.ink import safe
 from tracer.steps.record import Ref, Visit
 
 _SHARE = 0.8  # of the ops; inputs and outputs often lie outside the scope that the rest share
+_MOST_COUNTED = 2_000  # ops, evenly spread, from which that share is judged
 _SAMPLED = 20  # ops, to see whether a file has modules
 
 
@@ -31,7 +32,7 @@ class DisplayNames:
         if trace and trace.has_bodies:  # a function's nodes have a visit for each call
             nodes = list(dict.fromkeys(nodes))
         self.is_short = trace is not None
-        self.prefix = _shared_scope(nodes)
+        self.prefix = _shared_scope(nodes[:: len(nodes) // _MOST_COUNTED + 1])
         names = [node.name for node in nodes]
         scopes = Counter([name.rpartition("/")[0] for name in names])
         self._alone = {scope for scope, count in scopes.items() if count == 1}
@@ -42,29 +43,41 @@ class DisplayNames:
         return safe(name.removeprefix(self.prefix) or name)
 
     def node(self, node: Node) -> str:
-        name = node.name
-        if name.isdecimal():
-            return f"#{name}"
-        if self._alone and (scope := name.rpartition("/")[0]) in self._alone:
-            name = scope
-        name = name.removeprefix(self.prefix) or node.name
-        return name if name.isprintable() else safe(name)
+        return self._shortened([node.name])[0]
+
+    def _shortened(self, names: list[str]) -> list[str]:
+        """Ops' names as they are shown. A log has many, so each rule is one pass over all."""
+        alone, prefix, shown = self._alone, self.prefix, names
+        if alone:
+            shown = [scope if (scope := one.rpartition("/")[0]) in alone else one for one in names]
+        if prefix:
+            shown = [one.removeprefix(prefix) or name for one, name in zip(shown, names)]
+        if any(map(str.isdecimal, names)):
+            shown = [f"#{name}" if name.isdecimal() else one for one, name in zip(shown, names)]
+        return shown if "".join(shown).isprintable() else [*map(safe, shown)]
 
     def op(self, visit: Visit) -> str:
         return self.node(visit.node)
 
     def in_log(self, node: Node) -> str:
-        """The op's name, with its module path if the name does not show that."""
-        if node.stated_origin is NO_ORIGIN or not (path := _path(node)):
-            return self.node(node)
-        if _is_nameless(node):
-            return f"{self.node(node)} {self.text(path if self.is_short else _whole_path(node))}"
-        return f"{self.text(path)} {self.node(node)}"  # paths line up, and names do not
+        return self.all_in_log([node])[0]
 
-    def all_in_log(self, nodes: Iterable[Node]) -> list[str]:
-        """`in_log` of each. A name with scopes needs no module, which spares two calls."""
-        name, with_module = self.node, self.in_log
-        return [name(node) if "/" in node.name else with_module(node) for node in nodes]
+    def all_in_log(self, nodes: Sequence[Node]) -> list[str]:
+        """Each op's name, with its module where the name does not show that."""
+        names = self._shortened([node.name for node in nodes])
+        return [
+            name
+            if node.stated_origin is NO_ORIGIN or "/" in node.name
+            else self._with_module(node, name)
+            for node, name in zip(nodes, names)
+        ]
+
+    def _with_module(self, node: Node, name: str) -> str:
+        if not (path := _path(node)):
+            return name
+        if _is_nameless(node):
+            return f"{name} {self.text(path if self.is_short else _whole_path(node))}"
+        return f"{self.text(path)} {name}"  # paths line up, and names do not
 
     def in_narrow_log(self, node: Node) -> str:
         """The name for a narrow terminal: only the module path, if there is one."""
