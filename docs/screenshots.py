@@ -43,29 +43,29 @@ def svg(rows: Sequence[Iterable[Segment]], width: int, ground: str) -> str:
         x = 0
         for segment in Segment.simplify(row):
             text, style = segment.text, segment.style
-            ink, paper = (
+            style, paper = (
                 _hex(style and style.color, "#d5dae3"),
                 _hex(style and style.bgcolor, ground),
             )
-            ink, paper = (paper, ink) if style and style.reverse else (ink, paper)
+            style, paper = (paper, style) if style and style.reverse else (style, paper)
             if paper != ground:
                 size = f'width="{len(text) * WIDE}" height="{HIGH}"'
                 fills.append(f'<rect x="{x * WIDE}" y="{y * HIGH}" {size} fill="{paper}"/>')
             for at, character in enumerate(text, x):
                 if arms := THIN.get(character) or THICK.get(character):
                     weight = 1 + (character in THICK)
-                    strokes.setdefault((ink, weight), []).append(_arms(arms, at, y))
+                    strokes.setdefault((style, weight), []).append(_arms(arms, at, y))
             words = "".join(" " if one in THIN or one in THICK else one for one in text)
             for found in re.finditer(r"\S+(?: \S+)*", words):  # a viewer would join more spaces
                 run = found[0]
                 place = f'x="{(x + found.start()) * WIDE}" y="{y * HIGH + 14}"'
                 bold = ' font-weight="bold"' if style and style.bold else ""
                 length = f'textLength="{len(run) * WIDE}"'
-                texts.append(f'<text {place} {length} fill="{ink}"{bold}>{escape(run)}</text>')
+                texts.append(f'<text {place} {length} fill="{style}"{bold}>{escape(run)}</text>')
             x += segment.cell_length
     paths = [
-        f'<path stroke="{ink}" stroke-width="{weight}" d="{_merged(moves)}"/>'
-        for (ink, weight), moves in strokes.items()
+        f'<path stroke="{style}" stroke-width="{weight}" d="{_merged(moves)}"/>'
+        for (style, weight), moves in strokes.items()
     ]
     box = f'width="{width * WIDE + 16}" height="{len(rows) * HIGH + 16}"'
     head = [

@@ -10,5 +10,5 @@ def test_no_module_imports_itself_through_others():
     graph = grimp.build_graph("tracer", "tui", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     imports["tracer.tui"] |= graph.find_descendants("tui")  # the name that it is installed under
-    assert "tracer.engine.frames" in imports["tracer.engine.walk"]  # inside a function
+    assert "tracer.engine.control.flat_graphs" in imports["tracer.engine.walk"]  # inside a function
     TopologicalSorter(imports).prepare()

@@ -153,11 +153,11 @@ def diff(
         first, second = (_loaded(one, is_copied=_LOCKS_MAPPED_FILES) for one in (before, after))
         if first.has_graph and second.has_graph:
             return RenderedDiff(DiffResult(compare(first, second, options, map, may_shrink=True)))
-        from tracer.compare.tensors.fates import compare_tensors
+        from tracer.compare.tensors.outcomes import compare_tensors
         from tracer.render.diff.tensors import TensorDiffResult
 
         return RenderedDiff(TensorDiffResult(compare_tensors(first, second, options, map or {})))
-    from tracer.formats.remembered import on_disk
+    from tracer.formats.reloadable import on_disk
     from tracer.running.diffing import compare_and_run, request_from
 
     request = request_from(data, images or {}, tolerance, seed, timeout)
@@ -213,7 +213,7 @@ def _loaded(
         with collector_paused():
             loaded = detect.load(os.fspath(model), choices)
         if is_copied:
-            from tracer.formats.remembered import from_file
+            from tracer.formats.reloadable import from_file
 
             loaded = from_file(loaded, choices)
     else:

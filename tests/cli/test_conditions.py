@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tracer.analyses.sizes import Allowed, Conditions
+from tracer.analyses.sizes import AllowedSizes, Conditions
 from tracer.render.causes import condition_texts
 from tracer.render.conditions import conditions_line
 
@@ -51,7 +51,7 @@ def test_words_and_python_agree():
         low = rng.choice(regular[:4])
         high = rng.choice([None, rng.choice(regular[4:])])
         also = [*range(1, low - 1)][:5] if high is None and rng.random() < 0.3 else []
-        conditions = Conditions([Allowed("H", low, high, period, residues, also=also)])
+        conditions = Conditions([AllowedSizes("H", low, high, period, residues, also=also)])
         truth = {n for n in regular if low <= n <= (high or n)} | {*also}
         texts = condition_texts(conditions)
         assert {n for n in SIZES if all(eval(text, {"H": n}) for text in texts)} == truth, texts

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tracer.cli.main import COMMANDS
-from tracer.render.ink import elided
 from tracer.render.quoting import input_flags
+from tracer.render.style import elided
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.compare.graphs import Pair, weights
-from tracer.render.folding import folded
+from tracer.render.name_folding import in_braces
 
 LAYERS = range(30)
 PARTS = [(layer, part) for layer in LAYERS for part in ("key", "value")]
@@ -41,4 +41,4 @@ def test_like_ports_and_like_differences_are_told_once(tmp_path):
     ],
 )
 def test_folded_names_stand_for_exactly_those_given(names, text):
-    assert folded(names) == text
+    assert in_braces(names) == text

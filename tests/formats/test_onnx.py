@@ -10,8 +10,8 @@ from tracer.formats.onnx import read
 from tracer.formats.onnx.schema import SCHEMA
 from tracer.formats.source import Choices, Source, mapped
 from tracer.ir.constant import Absent
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.errors import InputError
-from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.ir.types import Declared
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "local" : 1, "com.microsoft" : 1]>'

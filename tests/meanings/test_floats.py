@@ -9,7 +9,7 @@ from tracer.dims import Cause, CauseKind, spell, symbol
 from tracer.facts.scope import Scope
 from tracer.meanings import arithmetic, floats
 from tracer.meanings.functions import FUNCTIONS
-from tracer.meanings.rounding import last_agreeing
+from tracer.meanings.rounding import largest_agreeing_size
 
 N = symbol("N", Cause(CauseKind.INPUT))
 # Usual sizes, and runs of them all the way up to where float32 skips integers.
@@ -81,7 +81,7 @@ def test_usual_scales_are_followed(scale):
 @pytest.mark.parametrize(("top", "bottom"), [(11, 10), (7, 10), (13, 10), (22, 7), (441, 160)])
 def test_the_limit_of_a_scale_is_the_last_size_that_agrees(top, bottom, rounding):
     factor, to_integer = np.float32(top / bottom), getattr(np, rounding)
-    last = last_agreeing(float(factor), top, bottom, rounding, "float32")
+    last = largest_agreeing_size(float(factor), top, bottom, rounding, "float32")
     sizes = np.arange(1, last + 2)
     agrees = to_integer(sizes.astype("float32") * factor) == to_integer(sizes * top / bottom)
     assert agrees[:-1].all() and not agrees[-1]

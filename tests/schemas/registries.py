@@ -4,7 +4,7 @@ import re
 
 from tests.schemas.spelling import line, table
 from tracer.formats.tensorflow.schema import DTYPES
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.schemas.record import Schema, arity
 
 _ONNX_NAMES = {name.replace("_", ""): name for name in ONNX_DTYPES.values()} | {

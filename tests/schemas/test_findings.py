@@ -9,10 +9,10 @@ from tests.dialects.onnx.oracle import parsed
 from tests.dialects.stablehlo.programs import load
 from tests.models import found
 from tests.schemas.mutants import SAMPLES
-from tracer.analyses.why import find_tensor, story
+from tracer.analyses.why import dim_origins, find_tensor
 from tracer.engine.record import Options
 from tracer.engine.run import run
-from tracer.render.ink import Ink
+from tracer.render.style import TextStyle
 from tracer.render.why import why_json, why_lines
 
 
@@ -129,8 +129,8 @@ def test_why_follows_a_type():
         %c = stablehlo.add %b, %b : tensor<4xf16>
         return %c : tensor<4xf16> }""")
     trace = run(model, Options())
-    told = story(trace, find_tensor(trace, "%c"))
-    assert list(why_lines(trace, told, Ink()))[-3:] == [
+    told = dim_origins(trace, find_tensor(trace, "%c"))
+    assert list(why_lines(trace, told, TextStyle()))[-3:] == [
         "its type is float16",
         "  passed on by 2 ops, %b to %c",
         "  set by the stablehlo.convert %a",

@@ -13,7 +13,7 @@ from onnx import helper
 from tests.targets import rows
 from tests.targets.onnx_cases import node_tests
 from tests.targets.runtimes import PACKAGES, ask
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 
 _CODES = {f"tensor({name.lower()})": code for name, code in onnx.TensorProto.DataType.items()}
 _OPEN = 2**31 - 1

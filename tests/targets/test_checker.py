@@ -9,8 +9,8 @@ import pytest
 
 from tests.dialects.tflite.building import ints, new_model, ones
 from tests.targets.runtimes import traced
-from tracer.render.ink import Ink
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle
 from tracer.render.targets import answer_lines, marks
 from tracer.targets import limits
 from tracer.targets.checker import check, failing
@@ -51,7 +51,7 @@ def test_the_manuals_delegate():
 def test_only_the_largest_partition_is_kept():
     trace = chain("FULLY_CONNECTED", "ABS", "ADD", "FULLY_CONNECTED", "FULLY_CONNECTED", "ABS")
     answer = check(trace, npu(SUM))
-    assert list(answer_lines(answer, "tflite", DisplayNames(trace), Ink())) == [
+    assert list(answer_lines(answer, "tflite", DisplayNames(trace), TextStyle())) == [
         "my-npu 1.0: 3 of 6 ops fall back to the CPU, in 3 partitions;"
         " 67% of the MACs stay on the NPU",
         "  #1 ABS and 1 more    it has no such op",

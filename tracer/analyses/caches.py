@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from tracer import dims
 from tracer.analyses.cost import byte_count
-from tracer.analyses.feedback import extended_tensors, fed_back, is_named_as_state
+from tracer.analyses.feedback import extended_tensors, feedback_pairs, is_named_as_state
 from tracer.dims import Dim
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.meanings.attention import WriteCache
 from tracer.meanings.indexing import ScatterElements, ScatterND
@@ -72,13 +72,15 @@ def _fed_back_tensors(graph: StepGraph) -> Iterator[CacheTensor]:
     main = graph.main
     places = range(len(main.inputs) if len(main.inputs) > 1 and len(main.outputs) > 1 else 0)
     changed = {state.name for state in graph.state if state.written}
-    for at, to in sorted(fed_back(graph, places).items() if places else ()):
+    for at, to in sorted(feedback_pairs(graph, places).items() if places else ()):
         given, left = main.inputs[at], main.outputs[to]
         writer = extended_tensors(graph, graph.outputs[to]).get(graph.inputs[at])
         is_named, fits = is_named_as_state(given.native), _can_feed(left, given)
         is_cache = (is_named or fits) if writer else (is_named and fits)
-        if is_cache and title(given.native) not in changed:
-            yield CacheTensor(title(given.native), title(main.graph.outputs[to]), left, writer)
+        if is_cache and value_name(given.native) not in changed:
+            yield CacheTensor(
+                value_name(given.native), value_name(main.graph.outputs[to]), left, writer
+            )
 
 
 def _can_feed(output: Ref, given: Ref) -> bool:

@@ -21,11 +21,11 @@ from tracer.steps.graph import StepGraph
 from tracer.steps.record import Ref, TracedBody, Visit
 
 # Where sizes are free, the peak is looked for with a batch of 1 and every other size at this.
-PROBE_SIZE = 256
+TYPICAL_SIZE = 256
 
 
 @dataclass(slots=True)
-class Share:
+class OpCost:
     """What one op costs, or a sum of that over several ops."""
 
     ops: int = 0
@@ -36,7 +36,7 @@ class Share:
 
 
 @dataclass(slots=True)
-class Peak:
+class PeakMemory:
     """The most bytes of activations that are alive at once, and the op at which that happens."""
 
     byte_count: Dim
@@ -90,7 +90,7 @@ def own_macs(visit: Visit) -> Dim | None:
     return None if dims.unknown_cause(total) else total
 
 
-def as_given(trace: Trace, amount: Dim) -> Dim:
+def with_data_sizes(trace: Trace, amount: Dim) -> Dim:
     """A cost with the user's values for the sizes that depend on data."""
     sizes = trace.options.data_sizes
     return dims.substitute(trace.knowledge.resolve(amount), sizes) if sizes else amount
@@ -103,18 +103,18 @@ def byte_count(ref: Ref) -> Dim | None:
     return dims.ceil_div(dims.product(shape) * bits, 8)
 
 
-def op_shares(trace: Trace) -> dict[Visit, Share]:
+def op_costs(trace: Trace) -> dict[Visit, OpCost]:
     """What each op costs. A loop's body counts for each iteration, and each arm once."""
-    found: dict[Visit, Share] = {}
+    found: dict[Visit, OpCost] = {}
     for visit, times in _with_run_counts(trace.main, 1):
         if _has_no_macs(visit):
-            found[visit] = Share(1)
+            found[visit] = OpCost(1)
             continue
         macs = own_macs(visit)
         if macs is None or (macs != 0 and dims.unknown_cause(times)):
-            found[visit] = Share(ops=1, uncounted=1)
+            found[visit] = OpCost(ops=1, uncounted=1)
         else:
-            found[visit] = Share(ops=1, macs=as_given(trace, macs * times))
+            found[visit] = OpCost(ops=1, macs=with_data_sizes(trace, macs * times))
     users = _first_users(trace.graph)
     readers = {one: visit for visit in reversed(found) for one in constants_of(visit)}
     for constant, count in parameter_counts(trace, list(readers)).items():
@@ -125,8 +125,8 @@ def op_shares(trace: Trace) -> dict[Visit, Share]:
     return found
 
 
-def summed(shares: Iterable[Share]) -> Share:
-    total, macs = Share(), []
+def total_cost(shares: Iterable[OpCost]) -> OpCost:
+    total, macs = OpCost(), []
     for share in shares:
         total.ops += share.ops
         total.parameters += share.parameters
@@ -137,12 +137,12 @@ def summed(shares: Iterable[Share]) -> Share:
     return total
 
 
-def grouped(shares: Mapping[Visit, Share], key: Callable[[Visit], str]) -> dict[str, Share]:
+def costs_by(shares: Mapping[Visit, OpCost], key: Callable[[Visit], str]) -> dict[str, OpCost]:
     """The total cost for each value of `key`."""
-    groups: defaultdict[str, list[Share]] = defaultdict(list)
+    groups: defaultdict[str, list[OpCost]] = defaultdict(list)
     for visit, share in shares.items():
         groups[key(visit)].append(share)
-    return {name: summed(members) for name, members in groups.items()}
+    return {name: total_cost(members) for name, members in groups.items()}
 
 
 def _first_users(graph: StepGraph) -> dict[Constant, Visit]:
@@ -177,7 +177,7 @@ def _with_run_counts(body: TracedBody, times: Dim) -> Iterator[tuple[Visit, Dim]
                 )
 
 
-def peak_memory(trace: Trace) -> Peak | None:
+def peak_memory(trace: Trace) -> PeakMemory | None:
     """The most activation bytes that are alive at once, in the file's order and with no reuse."""
     visits = [visit for visit in trace.visits() if not visit.is_constant and not visit.bodies]
     ends: dict[Ref, int] = {}
@@ -187,7 +187,7 @@ def peak_memory(trace: Trace) -> Peak | None:
             starts.setdefault(ref, place)
             ends[ref] = place
     ends |= {_memory_owner(ref): len(visits) for ref in trace.main.outputs}
-    probe = probe_sizes(trace)
+    probe = typical_sizes(trace)
     cached: dict[int, tuple[Dim | None, int]] = {}  # by id(fact); many tensors share a fact
     known: dict[Ref, Dim] = {}
     changes = [0] * (len(visits) + 2)
@@ -207,14 +207,14 @@ def peak_memory(trace: Trace) -> Peak | None:
     alive = [size for ref, size in known.items() if starts[ref] <= place <= ends.get(ref, 0)]
     used = {str(one) for size in alive for one in dims.symbols(size)}
     sizes = {name: size for name, size in probe.items() if name in used}
-    return Peak(dims.add_up(alive), visits[place], sizes)
+    return PeakMemory(dims.add_up(alive), visits[place], sizes)
 
 
 def _bytes_at(trace: Trace, ref: Ref, probe: dict[str, int]) -> tuple[Dim | None, int]:
     """A tensor's bytes as a formula, and as a number at the sizes in `probe`."""
     if (size := byte_count(ref)) is None:
         return None, 0
-    size = as_given(trace, size)
+    size = with_data_sizes(trace, size)
     return size, dims.evaluate(size, probe) if _is_defined(size, probe) else 0
 
 
@@ -225,22 +225,22 @@ def _memory_owner(ref: Ref) -> Ref:
     return ref
 
 
-def probe_sizes(trace: Trace) -> dict[str, int]:
+def typical_sizes(trace: Trace) -> dict[str, int]:
     """A typical value for every symbol, within its bounds. Formulas are compared at these."""
     reads = [step.results[0] for state in trace.graph.state for step in state.readers]
     shapes = [ref.fact.shape or () for ref in (*trace.main.inputs, *reads)]
     batches = {one for shape in shapes if len(shape) > 1 for one in dims.symbols(shape[0])}
     sizes = {}
     for name, made in trace.knowledge.symbols.items():
-        now, usual = trace.knowledge.resolve(made), 1 if name in batches else PROBE_SIZE
+        now, usual = trace.knowledge.resolve(made), 1 if name in batches else TYPICAL_SIZE
         sizes[name] = int(max(min(usual, dims.greatest(now)), dims.least(now)))
     return sizes
 
 
-def at_usual_sizes(trace: Trace, amount: Dim) -> tuple[int, dict[str, int]] | None:
+def at_typical_sizes(trace: Trace, amount: Dim) -> tuple[int, dict[str, int]] | None:
     """A formula's value at typical sizes, and those sizes. None if the model fails there."""
     names = set(dims.symbols(amount))
-    sizes = {name: size for name, size in probe_sizes(trace).items() if name in names}
+    sizes = {name: size for name, size in typical_sizes(trace).items() if name in names}
     if not sizes or not _is_defined(amount, sizes):
         return None
     for one in trace.requirements:

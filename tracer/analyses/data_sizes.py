@@ -11,7 +11,7 @@ from tracer import dims
 from tracer.analyses.report import Report, examine
 from tracer.dims import CauseKind
 from tracer.engine.given import GivenFacts
-from tracer.engine.naming import offer
+from tracer.engine.naming import suggestions
 from tracer.engine.record import Options, Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -19,11 +19,11 @@ from tracer.steps.scope import TraceScope
 
 
 def examine_with_data_sizes(
-    model: Model, options: Options, allows_idle_rules: bool = False
+    model: Model, options: Options, allows_unused_rules: bool = False
 ) -> Report:
     """Like `examine`, but a name in `options.dims` may also be a size that depends on data."""
     options = set_apart(model, options) if options.dims else options
-    report = examine(model, options, allows_idle_rules=allows_idle_rules)
+    report = examine(model, options, allows_unused_rules=allows_unused_rules)
     if options.data_sizes:
         check_data_sizes(report.trace)
     return report
@@ -45,7 +45,7 @@ def check_data_sizes(trace: Trace) -> None:
     named = [str(one) for one in knowledge.made() if one.cause.named]
     for name, size in sizes.items():
         if name not in named:
-            choices = offer(name, [*named, *trace.options.dims], "dim")
+            choices = suggestions(name, [*named, *trace.options.dims], "dim")
             raise InputError(f"no input has a dim named {name!r}; {choices}")
         now = knowledge.resolve(knowledge.symbols[name])
         low, high = dims.least(now), dims.greatest(now)

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.graph import Value
 from tracer.meanings.attention import WriteCache
 from tracer.meanings.control import Choose
@@ -31,7 +31,7 @@ _APPENDING = Concat | WriteCache | ScatterElements | ScatterND | ScatterSlabs | 
 _LONGEST_PATH = 32  # in steps, from an output back to the input that it extends
 
 
-def fed_back(graph: StepGraph, places: Collection[int]) -> dict[int, int]:
+def feedback_pairs(graph: StepGraph, places: Collection[int]) -> dict[int, int]:
     """Maps the index of an input to that of the output which is fed back into it.
 
     Only the inputs at `places` are tried. A pair has matching names, such as `past.0.key` and
@@ -73,14 +73,14 @@ def _name_keys(value: Value, ref: Ref) -> Iterator[Hashable]:
 
     A name with only a number left gives no key, so `input_1` does not match `output_1`.
     """
-    for name in (title(value), *value.aliases):
+    for name in (value_name(value), *value.aliases):
         stem, count = _TIME_WORD.subn("", _DIRECTION_WORD.sub("", name.lower()))
         if count or re.search("[a-z]", stem):
             yield (*re.findall(r"[a-z]+|\d+", stem), len(ref.fact.shape or ()))
 
 
 def is_named_as_state(value: Value) -> bool:
-    names = [name.lower() for name in (title(value), *value.aliases)]
+    names = [name.lower() for name in (value_name(value), *value.aliases)]
     return any(_TIME_WORD.search(name) or _STATE_WORD.search(name) for name in names)
 
 

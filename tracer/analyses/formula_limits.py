@@ -14,7 +14,7 @@ from functools import cached_property
 from tracer import dims
 from tracer.dims import CauseKind, Dim, Expr, Symbol, greatest, least
 from tracer.dims.bounds import product_range
-from tracer.dims.expr import bare
+from tracer.dims.expr import as_expr
 from tracer.dims.substitution import narrowed
 from tracer.engine.record import Trace
 from tracer.facts.fact import Limit
@@ -43,7 +43,9 @@ def formula_limits(trace: Trace) -> list[Limit]:
             highs[one] = min(high, highs.get(one, high))
         else:
             others.append(limit)
-    own = [Limit(bare(one), high) for one, high in highs.items() if tensors.allow_above(one, high)]
+    own = [
+        Limit(as_expr(one), high) for one, high in highs.items() if tensors.allow_above(one, high)
+    ]
     others = [one for one in others if not _holds(one, highs) and not tensors.imply(one)]
     return own + _tightest(others)
 

@@ -26,8 +26,10 @@ def shortened_requirements(
     broadcasts = {
         dims.broadcast(one.left, one.right) for one in needs if one.relation is Relation.BROADCASTS
     }
-    equal = {one.left: one.right for one in map(reduced, needs) if _equates_extremum(one)}
-    for one in map(reduced, needs):
+    equal = {
+        one.left: one.right for one in map(without_common_factors, needs) if _equates_extremum(one)
+    }
+    for one in map(without_common_factors, needs):
         if one.relation is Relation.BROADCASTS:
             sides = [dims.substitute(side, _by_atom(equal)) for side in (one.left, one.right)]
             group = list(
@@ -72,7 +74,7 @@ def _broadcast_sizes(size: Dim, broadcasts: set[Dim]) -> tuple[Dim, ...]:
     return atom.args if atom and type(atom) in (Max, Broadcast) and size in broadcasts else (size,)
 
 
-def reduced(one: Requirement) -> Requirement:
+def without_common_factors(one: Requirement) -> Requirement:
     """An equation or a divisibility, without the positive factors that both sides share."""
     left, right = one.left, one.right
     if one.relation in (Relation.EQUAL, Relation.DIVIDES):

@@ -10,10 +10,10 @@ from tracer.analyses.diagnose.repeats import without_repeats
 from tracer.analyses.formula_limits import formula_limits
 from tracer.analyses.layout import Roles, layouts, mixed_axes
 from tracer.analyses.sizes import Conditions, conditions, pinned_dims
-from tracer.analyses.stored import stored_shapes
+from tracer.analyses.stored_shapes import stored_shapes
 from tracer.analyses.unknowns import unknowns
 from tracer.engine.record import Options, Trace
-from tracer.engine.run import collector_paused, refuse_idle_rules, run
+from tracer.engine.run import collector_paused, refuse_unused_rules, run
 from tracer.ir.graph import Model
 from tracer.steps.finding import Finding, TypeFinding, errors_in
 from tracer.steps.record import Ref
@@ -39,11 +39,11 @@ class Report:
         return errors_in(self.findings)
 
 
-def examine(model: Model, options: Options, *, allows_idle_rules: bool = False) -> Report:
+def examine(model: Model, options: Options, *, allows_unused_rules: bool = False) -> Report:
     with collector_paused():
         trace = run(model, options)
-        if (idle := trace.idle_rules()) and not allows_idle_rules:
-            refuse_idle_rules(idle)
+        if (idle := trace.unused_rules()) and not allows_unused_rules:
+            refuse_unused_rules(idle)
         trace.findings = with_cycles(trace, trace.findings)
         roles = layouts(trace)
         sizes = Conditions() if trace.errors else conditions(trace)

@@ -29,7 +29,7 @@ _FAR = 1 << 24  # a size beyond every threshold that a model has
 
 
 @dataclass(slots=True)
-class Allowed:
+class AllowedSizes:
     """The sizes that one input symbol can have: from `low` to `high`, with size % period in
     `residues`.
     """
@@ -47,7 +47,7 @@ class Allowed:
 class Conditions:
     """All that a model requires of its input sizes."""
 
-    allowed: list[Allowed] = field(default_factory=list)
+    allowed: list[AllowedSizes] = field(default_factory=list)
     relations: list[Requirement] = field(default_factory=list)  # those that `allowed` cannot say
     broadcasts: list[list[Dim]] = field(default_factory=list)  # in each, sizes are equal or 1
     # True if nothing else restricts the sizes: no op is unknown, and no branch has requirements.
@@ -113,7 +113,7 @@ def _add_symbol(result: Conditions, trace: Trace, symbol: Symbol, needs: list[Re
     allowed = _allowed(str(symbol), low, high, needs)
     if allowed is None:
         result.relations += needs
-        allowed = Allowed(str(symbol), low, None if high == inf else int(high))
+        allowed = AllowedSizes(str(symbol), low, None if high == inf else int(high))
     is_bounded = allowed.high is not None and allowed.high < symbol.high
     if allowed.only is not None or allowed.period > 1 or allowed.low > symbol.low or is_bounded:
         result.allowed.append(allowed)
@@ -128,11 +128,11 @@ def _is_proved(one: Requirement) -> bool:
     return is_one or least(one.left - one.right) == 0 == greatest(one.left - one.right)
 
 
-def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> Allowed | None:
+def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> AllowedSizes | None:
     """The sizes of one symbol that meet `needs`; None if they follow no simple pattern."""
     top = None if high == inf else int(high)
     if not needs:
-        return Allowed(name, low, top)
+        return AllowedSizes(name, low, top)
     period = period_of(needs)
     if period > _LONGEST_PERIOD:
         return None
@@ -155,17 +155,19 @@ def _allowed(name: str, low: int, high: float, needs: Sequence[Requirement]) -> 
         is_brief = len(also) <= 4 or also[-1] - also[0] == len(also) - 1
         if not regular or (also and (last_odd > low + span // 3 or not is_brief)):
             return None
-        return Allowed(name, regular[0], None, period, residues, also=also)
+        return AllowedSizes(name, regular[0], None, period, residues, also=also)
     if len(near) > 2 and near == list(range(near[0], near[-1] + 1)):
         last = near[-1] if near[-1] < end or end == top else _last_working(works, end, top or far)
-        return Allowed(name, near[0], last)
+        return AllowedSizes(name, near[0], last)
     if len(near) <= 8 and (end == top or not near or near[-1] < end // 2):
-        return Allowed(name, low, only=near) if near or end == top else None
+        return AllowedSizes(name, low, only=near) if near or end == top else None
     if end == top or (near and near[-1] < end - 2 * period):
         residues = sorted({size % period for size in near})
         if near == [n for n in range(near[0], near[-1] + 1) if n % period in residues]:
             period = next(p for p in range(1, period + 1) if _repeats(residues, period, p))
-            return Allowed(name, near[0], near[-1], period, [r for r in residues if r < period])
+            return AllowedSizes(
+                name, near[0], near[-1], period, [r for r in residues if r < period]
+            )
     return None
 
 

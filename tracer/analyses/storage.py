@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from tracer.analyses.parameters import parameter_counts, stored_constants
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant, release_behind
 from tracer.ir.dtypes import bit_width
@@ -22,7 +22,7 @@ _CHUNK = 1 << 20
 _SAMPLES = 8
 
 
-class Twice(NamedTuple):
+class DuplicateWeight(NamedTuple):
     """Two weights with the same bytes, perhaps transposed."""
 
     first: Constant
@@ -52,11 +52,11 @@ def constant_names(trace: Trace) -> dict[Constant, str]:
         names |= dict.fromkeys(held, visit.node.name)
         for ref in visit.inputs:
             if ref and ref.constant and ref.value:
-                names.setdefault(ref.constant, title(ref.value))
+                names.setdefault(ref.constant, value_name(ref.value))
     return names
 
 
-def stored_twice(trace: Trace) -> list[Twice]:
+def duplicate_weights(trace: Trace) -> list[DuplicateWeight]:
     """The duplicate weights, largest first. Samples find the candidates, and only those are read
     whole.
     """
@@ -74,7 +74,7 @@ def stored_twice(trace: Trace) -> list[Twice]:
             for first, is_transposed in candidates:
                 budget -= len(data)
                 if budget < 0 or _is_copy(group[first], data, constant, is_transposed):
-                    found.append(Twice(first, constant, is_transposed, budget >= 0))
+                    found.append(DuplicateWeight(first, constant, is_transposed, budget >= 0))
                     break
             else:
                 for key in filter(None, (own, _grid_samples(constant, data, False))):

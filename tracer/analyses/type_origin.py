@@ -44,7 +44,9 @@ class TypeOrigins:
         visit, step = ref.visit, ref.step
         if visit and ref in visit.outputs and not visit.bodies and not visit.is_constant:
             place = list(visit.outputs).index(ref)
-            tie = next((one for one in self._checks.ties(visit) if place in one.results), None)
+            tie = next(
+                (one for one in self._checks.type_groups(visit) if place in one.results), None
+            )
             if tie and tie.operands:
                 return _type_source(ref, [visit.inputs[n] for n in tie.operands])
             if tie and tie.fixed:

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tracer.analyses.modules import modules_named
 from tracer.analyses.provenance import Provenance, SizeLink, SizePlace
 from tracer.analyses.type_origin import TypeOrigins
 from tracer.dims import Cause, CauseKind, symbols
-from tracer.engine.naming import offer, spellings, title
+from tracer.engine.naming import all_names, suggestions, value_name
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
-from tracer.steps.record import Ref
+from tracer.steps.record import Ref, Visit
+
+
+def modules_named(trace: Trace, wanted: str) -> dict[str, list[Visit]]:
+    """Each module path that ends in `wanted`, with its ops in running order, without constants."""
+    whole_parts = re.compile(rf"(?<![^./]){re.escape(wanted.rstrip('./'))}(?![^./])")
+    found = defaultdict(list)
+    for visit in trace.visits() if wanted.rstrip("./") else ():
+        if not visit.is_constant:
+            paths = (visit.node.origin.path, visit.node.name)
+            if match := next(filter(None, map(whole_parts.search, paths)), None):
+                found[match.string[: match.end()]].append(visit)
+    return found
+
 
 _MOST_ELEMENTS = 8
 _MOST_OFFERED = 6
 
 
 @dataclass(slots=True)
-class Chapter:
+class DimOriginLine:
     """One line of the answer: the place where a number is made, and the copies that lead to it."""
 
     depth: int  # it grows where a formula has several parents
@@ -32,25 +46,29 @@ class Chapter:
 
 
 @dataclass(slots=True)
-class Story:
+class DimOrigins:
     """Where each dim of one tensor comes from."""
 
     ref: Ref
-    axes: dict[int, list[Chapter]]  # empty if the rank is unknown
-    elements: dict[int, list[Chapter]] = field(default_factory=dict)  # of a short list of sizes
+    axes: dict[int, list[DimOriginLine]]  # empty if the rank is unknown
+    elements: dict[int, list[DimOriginLine]] = field(
+        default_factory=dict
+    )  # of a short list of sizes
     type_path: Sequence[Ref] = ()  # back to the tensor that sets its element type
 
 
-def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
+def dim_origins(trace: Trace, ref: Ref, axis: int | None = None) -> DimOrigins:
     shape = ref.fact.shape
     type_path = TypeOrigins(trace).path(ref) if axis is None and ref.fact.dtype else ()
     if shape is None:
-        return Story(ref, {}, type_path=type_path)
+        return DimOrigins(ref, {}, type_path=type_path)
     if axis is not None and not -len(shape) <= axis < len(shape):
-        raise InputError(f"{title(ref.native)} has rank {len(shape)}, so there is no axis {axis}")
+        raise InputError(
+            f"{value_name(ref.native)} has rank {len(shape)}, so there is no axis {axis}"
+        )
     provenance = Provenance(trace)
     axes = range(len(shape)) if axis is None else [axis % len(shape)]
-    origins = Story(
+    origins = DimOrigins(
         ref, {one: _chain(provenance, SizePlace(ref, one)) for one in axes}, {}, type_path
     )
     contents = ref.fact.contents or ()
@@ -60,9 +78,9 @@ def story(trace: Trace, ref: Ref, axis: int | None = None) -> Story:
     return origins
 
 
-def _chain(provenance: Provenance, start: SizePlace) -> list[Chapter]:
+def _chain(provenance: Provenance, start: SizePlace) -> list[DimOriginLine]:
     """The lines for one dim, depth first."""
-    lines: list[Chapter] = []
+    lines: list[DimOriginLine] = []
     seen: set[SizePlace] = set()
     pending: list[tuple[int, str | None, SizePlace]] = [(0, None, start)]
     while pending:
@@ -71,7 +89,7 @@ def _chain(provenance: Provenance, start: SizePlace) -> list[Chapter]:
         link = provenance.simplified(place)
         is_repeat = place in seen and bool(link.parents)
         cause = None if link.parents else _cause(place)
-        lines.append(Chapter(depth, name, copies, place, link, cause, is_repeat))
+        lines.append(DimOriginLine(depth, name, copies, place, link, cause, is_repeat))
         if not is_repeat:
             seen.add(place)
             below = depth + (len(link.parents) > 1)
@@ -100,7 +118,7 @@ def find_tensor(trace: Trace, wanted: str) -> Ref:
         node = visit.node
         names = filter(None, (node.name, node.label, f"#{node.name}", *node.origin.names))
         by_op += [(name, results[0]) for name in names if results]
-    by_tensor = [(name, ref) for ref in refs if ref.value for name in spellings(ref.value)]
+    by_tensor = [(name, ref) for ref in refs if ref.value for name in all_names(ref.value)]
     for name, ref in (*by_tensor, *by_op):
         if name == wanted:
             return ref
@@ -121,5 +139,5 @@ def find_tensor(trace: Trace, wanted: str) -> Ref:
             return matches[0][1]
     if partial:
         raise _ambiguity(wanted, [name for name, _ in partial.values()])
-    choices = offer(wanted, [title(ref.value) for ref in refs if ref.value], "tensor")
+    choices = suggestions(wanted, [value_name(ref.value) for ref in refs if ref.value], "tensor")
     raise InputError(f"no tensor or op is named {wanted!r}; {choices}")

@@ -30,5 +30,5 @@ def main(words: Sequence[str]) -> int:
     if arguments.json:
         terminal.write_json(annotate_json(result, report, path))
     else:
-        terminal.write(annotate_lines(result, report, path, terminal.ink()))
+        terminal.write(annotate_lines(result, report, path, terminal.style()))
     return int(bool(report.errors))

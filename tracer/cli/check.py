@@ -23,16 +23,16 @@ from tracer.analyses.report import examine
 from tracer.cli import terminal
 from tracer.cli.arguments import CommandParser, choices_from, options_from
 from tracer.cli.progress import ProgressMeter
-from tracer.engine.run import refuse_idle_rules
+from tracer.engine.run import refuse_unused_rules
 from tracer.formats import detect
 from tracer.formats.detect.folders import find_models, model_in
 from tracer.ir.errors import InputError
 from tracer.render.document import SCHEMA, Json, diagnostics
 from tracer.render.error_messages import error_message
 from tracer.render.findings.codes import CODES
-from tracer.render.findings.telling import finding_lines
-from tracer.render.ink import Ink, safe
+from tracer.render.findings.text import finding_lines
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle, safe
 from tracer.render.words import plural
 from tracer.running.stopping import exit_with_parent
 
@@ -56,7 +56,7 @@ class CheckResult:
     lines: list[str] = field(default_factory=list)
     diagnostics: list[Json] = field(default_factory=list)
     choices_taken: Collection[str] = ()
-    idle_rules: dict[str, str] = field(default_factory=dict)
+    unused_rules: dict[str, str] = field(default_factory=dict)
     format: str = ""
     targets: list[Json] = field(default_factory=list)
 
@@ -73,14 +73,14 @@ def main(words: Sequence[str]) -> int:
         print(f"trace: --ignore: no finding has the code {code!r}{hint}", file=sys.stderr)
     releases = _releases(arguments)
     paths = list(dict.fromkeys(path for given in arguments.models for path in _models(given)))
-    ink = terminal.ink()
+    style = terminal.style()
     with ProgressMeter() as meter:
-        results = list(meter.track("checking", _check_all(paths, arguments, ink), len(paths)))
+        results = list(meter.track("checking", _check_all(paths, arguments, style), len(paths)))
     counts = Counter(result.status for result in results)
     if not counts["unreadable"]:
         taken = {choice for result in results for choice in result.choices_taken}
         choices.refuse_untaken(taken, paths[0] if len(paths) == 1 else "these models")
-        refuse_idle_rules(*[result.idle_rules for result in results])
+        refuse_unused_rules(*[result.unused_rules for result in results])
         _refuse_unused_targets(releases, sorted({result.format for result in results}))
     if arguments.json:
         models = [
@@ -92,7 +92,7 @@ def main(words: Sequence[str]) -> int:
     else:
         for result in results:
             if result.lines:
-                terminal.write([ink("strong", safe(result.path)), *result.lines, ""])
+                terminal.write([style("strong", safe(result.path)), *result.lines, ""])
         tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
         terminal.write([f"{plural(len(results), 'model')}: {tally}"])
     return 2 if counts["unreadable"] else int(bool(counts["failed"]))
@@ -164,9 +164,11 @@ def _warn_not_searched(error: OSError) -> None:
     print(f"trace: {safe(error.filename)} is not searched: {error.strerror}", file=sys.stderr)
 
 
-def _check_all(paths: list[str], arguments: argparse.Namespace, ink: Ink) -> Iterator[CheckResult]:
+def _check_all(
+    paths: list[str], arguments: argparse.Namespace, style: TextStyle
+) -> Iterator[CheckResult]:
     """Checks the models in a process pool, and yields the results in order."""
-    check = partial(_check_model, arguments, ink)
+    check = partial(_check_model, arguments, style)
     jobs = min(arguments.jobs or os.cpu_count() or 1, len(paths), _MOST_JOBS)
     if jobs <= 1 or "-" in paths:
         yield from map(check, paths)
@@ -196,21 +198,21 @@ def _become_worker() -> None:
     exit_with_parent(command.join)
 
 
-def _check_model(arguments: argparse.Namespace, ink: Ink, path: str) -> CheckResult:
+def _check_model(arguments: argparse.Namespace, style: TextStyle, path: str) -> CheckResult:
     if not gc.isenabled():
         gc.collect()  # frees the graph of the previous model
     ignored = _ignored(arguments)
     try:
         model = detect.load(path, choices_from(arguments))
-        report = examine(model, options_from(arguments), allows_idle_rules=True)
-        uses = model.choices_taken, report.trace.idle_rules()
+        report = examine(model, options_from(arguments), allows_unused_rules=True)
+        uses = model.choices_taken, report.trace.unused_rules()
         found = [*report.findings, *lints(report.trace, reads_weights=arguments.weights)]
         found = [one for one in found if one.code not in ignored]
         shown = [one for one in found if one.severity != "note"]
         has_failed = any(arguments.strict or one.severity == "error" for one in shown)
         status = "failed" if has_failed else "passed"
         checked = CheckResult(path, status, [], [], *uses, model.format)
-        indented = replace(ink, width=ink.width and max(ink.width - 2, 1))
+        indented = replace(style, width=style.width and max(style.width - 2, 1))
         if arguments.json:
             checked.diagnostics = diagnostics(report, found)
         else:
@@ -222,11 +224,15 @@ def _check_model(arguments: argparse.Namespace, ink: Ink, path: str) -> CheckRes
     except Exception as error:
         message = error_message(error)
         entry = {"code": "unreadable", "severity": "error", "op": None, "message": message}
-        return CheckResult(path, "unreadable", [f"  {ink('error', 'error:')} {message}"], [entry])
+        return CheckResult(path, "unreadable", [f"  {style('error', 'error:')} {message}"], [entry])
 
 
 def _add_target(
-    checked: CheckResult, report: Report, release: Release, arguments: argparse.Namespace, ink: Ink
+    checked: CheckResult,
+    report: Report,
+    release: Release,
+    arguments: argparse.Namespace,
+    style: TextStyle,
 ) -> None:
     from tracer.render.targets import answer_diagnostics, answer_json, answer_lines
     from tracer.targets.checker import check
@@ -239,4 +245,4 @@ def _add_target(
         checked.diagnostics += found
         checked.targets.append(answer_json(answer, checked.format))
     else:
-        checked.lines += answer_lines(answer, checked.format, DisplayNames(report.trace), ink)
+        checked.lines += answer_lines(answer, checked.format, DisplayNames(report.trace), style)

@@ -63,14 +63,14 @@ def main(words: Sequence[str]) -> int:
 
 
 def _diff_tensors(pair: ModelPair, is_json: bool) -> int:
-    from tracer.compare.tensors.fates import compare_tensors
+    from tracer.compare.tensors.outcomes import compare_tensors
     from tracer.render.diff.tensors import TensorDiffResult, tensor_diff_lines
 
     fates = compare_tensors(*pair)
     if is_json:
         terminal.write_json(TensorDiffResult(fates).to_json())
     else:
-        terminal.write(tensor_diff_lines(fates, terminal.ink()))
+        terminal.write(tensor_diff_lines(fates, terminal.style()))
     return STATUSES[fates.verdict]
 
 
@@ -79,12 +79,12 @@ def _lines(
 ) -> Iterator[str]:
     from tracer.render.diff.result import result_lines
 
-    ink = terminal.ink()
+    style = terminal.style()
     if arguments.side_by_side:
         from tracer.render.diff.columns import column_lines
 
-        yield from (*column_lines(comparison, ink), "")
-    yield from result_lines(comparison, measurement, ink, arguments.rewrites)
+        yield from (*column_lines(comparison, style), "")
+    yield from result_lines(comparison, measurement, style, arguments.rewrites)
 
 
 def _parser() -> CommandParser:

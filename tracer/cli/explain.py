@@ -12,7 +12,7 @@ from tracer.cli.arguments import CommandParser, report_from
 from tracer.formats.detect.encodings import log_text
 from tracer.formats.source import Bytes, mapped
 from tracer.ir.errors import InputError
-from tracer.render.explain.outlook import Outlooks
+from tracer.render.explain.refusals import ReleaseFinder
 from tracer.render.explain.report import explain_json, explain_lines
 
 
@@ -28,13 +28,13 @@ def main(words: Sequence[str]) -> int:
     log = log_text(_log_bytes(arguments.log), arguments.log)
     report = report_from(arguments)
     failure = failure_in(log)
-    outlooks = Outlooks(report.trace, failure)
+    outlooks = ReleaseFinder(report.trace, failure)
     explanation = explain(report.trace, failure, outlooks.suspects())
     outlook = outlooks.like_the_log({blame.visit for blame in explanation.blames})
     if arguments.json:
         terminal.write_json(explain_json(report, explanation, outlook))
     else:
-        terminal.write(explain_lines(report, explanation, outlook, terminal.ink()))
+        terminal.write(explain_lines(report, explanation, outlook, terminal.style()))
     return int(bool(report.errors))
 
 

@@ -34,7 +34,7 @@ def main(words: Sequence[str]) -> int:
     if arguments.json:
         terminal.write_json(extract_json(extract, path))
     else:
-        terminal.write(extract_lines(extract, path, arguments.random_weights, terminal.ink()))
+        terminal.write(extract_lines(extract, path, arguments.random_weights, terminal.style()))
     return 0
 
 

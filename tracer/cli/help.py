@@ -37,9 +37,12 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("command", nargs="?", choices=["log", *COMMANDS], metavar="COMMAND")
     if command := parser.parse_args(words).command:
         import_module(f"tracer.cli.{command}").main(["--help"])
-    ink, lines = terminal.ink(), ["trace shows the shapes and the structure of a neural network."]
+    style, lines = (
+        terminal.style(),
+        ["trace shows the shapes and the structure of a neural network."],
+    )
     for question, calls in _GUIDE.items():
-        lines += ["", ink("strong", question)]
+        lines += ["", style("strong", question)]
         lines += [f"  trace {call:25}  {text}" for call, text in calls.items()]
     shown = {"help", *[call.split()[0] for calls in _GUIDE.values() for call in calls]}
     others = ", ".join([name for name in COMMANDS if name not in shown])

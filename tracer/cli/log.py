@@ -12,7 +12,7 @@ from tracer.cli.arguments import CommandParser, report_from
 from tracer.cli.main import COMMANDS
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.view import DisplayOptions
 
 _EXAMPLES = """
@@ -61,15 +61,15 @@ def main(words: Sequence[str]) -> int:
         terminal.write_json(document(report, view) | ({"passes": passes} if passes else {}))
     elif arguments.style == "coremltools":
         from tracer.render.coremltools import coremltools_lines
-        from tracer.render.findings.telling import finding_lines
-        from tracer.render.ink import Ink
+        from tracer.render.findings.text import finding_lines
         from tracer.render.names import DisplayNames
         from tracer.render.passes import coremltools_pass_lines
+        from tracer.render.style import TextStyle
 
         terminal.write(coremltools_pass_lines(passes) if passes else ())
         terminal.write(coremltools_lines(report.trace, view), is_whole=True)
         # The old format has no place for findings, and scripts parse every line of it.
-        for line in finding_lines(report, report.findings, DisplayNames(), Ink()):
+        for line in finding_lines(report, report.findings, DisplayNames(), TextStyle()):
             print(line, file=sys.stderr)
     else:
         from tracer.render.log import log_lines
@@ -78,7 +78,7 @@ def main(words: Sequence[str]) -> int:
             from tracer.render.passes import pass_lines
 
             terminal.write([*pass_lines(passes), ""])
-        terminal.write(log_lines(report, view, terminal.ink()), is_whole=arguments.all)
+        terminal.write(log_lines(report, view, terminal.style()), is_whole=arguments.all)
     return int(bool(report.errors))
 
 

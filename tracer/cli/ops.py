@@ -27,15 +27,17 @@ def main(words: Sequence[str]) -> int:
     chosen = [arguments.format] if arguments.format else list(BY_FORMAT)
     names = dict.fromkeys(name for format in chosen for name in BY_FORMAT[format])
     ops = {name: dialect.names() for name in names if (dialect := dialect_named(name))}
-    ink = terminal.ink()
+    style = terminal.style()
     if arguments.json:
         terminal.write_json({"schema": SCHEMA, "dialects": ops})
-    elif ink.width is None:
+    elif style.width is None:
         terminal.write(f"{name} {op}" for name in ops for op in ops[name])
     else:
         for name, found in ops.items():
-            rows = textwrap.wrap(" ".join(found), ink.width - 2, break_on_hyphens=False)
-            terminal.write([ink("strong", f"{name}: {len(found)} ops"), *[f"  {r}" for r in rows]])
+            rows = textwrap.wrap(" ".join(found), style.width - 2, break_on_hyphens=False)
+            terminal.write(
+                [style("strong", f"{name}: {len(found)} ops"), *[f"  {r}" for r in rows]]
+            )
     return 0
 
 
@@ -49,5 +51,5 @@ def _list_target(name: str, format: str | None, as_json: bool) -> int:
     if as_json:
         terminal.write_json({"schema": SCHEMA, "target": table_json(release)})
     else:
-        terminal.write(table_lines(release, terminal.ink()))
+        terminal.write(table_lines(release, terminal.style()))
     return 0

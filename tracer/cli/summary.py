@@ -25,5 +25,5 @@ def main(words: Sequence[str]) -> int:
     if arguments.json:
         terminal.write_json(summary_json(report, arguments.depth or 1))
     else:
-        terminal.write(summary_lines(report, arguments.depth, terminal.ink()))
+        terminal.write(summary_lines(report, arguments.depth, terminal.style()))
     return int(bool(report.errors))

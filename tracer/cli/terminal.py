@@ -12,19 +12,19 @@ from itertools import islice
 from typing import Any
 
 from tracer.ir.errors import InputError
-from tracer.render.ink import Ink
+from tracer.render.style import TextStyle
 
 _LONGEST_LINE, _COLOUR = 800, r"\x1b\[[\d;]*m"
 
 
-def ink() -> Ink:
+def style() -> TextStyle:
     """The style for standard output: colour and a width on a terminal, and neither in a pipe."""
     if not sys.stdout.isatty():
-        return Ink()
+        return TextStyle()
     from shutil import get_terminal_size
 
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Ink(colour, get_terminal_size().columns)
+    return TextStyle(colour, get_terminal_size().columns)
 
 
 def write(lines: Iterable[str], *, is_whole: bool = False) -> None:

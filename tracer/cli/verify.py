@@ -36,5 +36,5 @@ def main(words: Sequence[str]) -> int:
     if arguments.json:
         terminal.write_json(verify_json(result))
     else:
-        terminal.write(verify_lines(result, terminal.ink()))
+        terminal.write(verify_lines(result, terminal.style()))
     return _STATUSES[result.verdict]

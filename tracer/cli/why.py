@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracer.analyses.why import find_tensor, story
+from tracer.analyses.why import dim_origins, find_tensor
 from tracer.cli import terminal
 from tracer.cli.arguments import CommandParser, report_from
 from tracer.render.causes import limit_texts, limits_line
@@ -23,11 +23,11 @@ def main(words: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(words)
     report = report_from(arguments)
     trace = report.trace
-    origins = story(trace, find_tensor(trace, arguments.tensor), arguments.axis)
+    origins = dim_origins(trace, find_tensor(trace, arguments.tensor), arguments.axis)
     if arguments.json:
         terminal.write_json(why_json(trace, origins) | {"limits": limit_texts(report.conditions)})
     else:
-        terminal.write(why_lines(trace, origins, terminal.ink()))
+        terminal.write(why_lines(trace, origins, terminal.style()))
         if line := limits_line(report.conditions):
             terminal.write(["", line])
     return int(bool(report.errors))

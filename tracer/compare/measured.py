@@ -187,7 +187,7 @@ class Measurement:
     is_decisive: bool = False  # real data has answered all that the graphs left undecided
     unmeasured: int = 0  # outputs that are random, or that a runtime does not give as an array
     non_finite: Sequence[NonFinite] = ()  # the first on each side
-    stops: Sequence[RuntimeFailure] = ()
+    failures: Sequence[RuntimeFailure] = ()
     # On each side, the ops between the tensors that agree and the first that does not.
     suspects: tuple[Sequence[Visit], Sequence[Visit]] = ((), ())
     _by_visit: dict[Visit, list[Measured]] = field(default_factory=dict)
@@ -236,7 +236,7 @@ class Measurement:
             if one.is_broken or not (is_quantised(one.precision) or one.sqnr > slight)
         ]
         is_apart = any(not one.agrees for one in (*inner, *self.outputs))
-        return is_apart or self.is_blurred or bool(self.stops) or self.unmeasured > 0
+        return is_apart or self.is_blurred or bool(self.failures) or self.unmeasured > 0
 
     @property
     def is_blurred(self) -> bool:

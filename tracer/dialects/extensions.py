@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.steps.record import Ref
@@ -37,9 +37,11 @@ def equal(op: Lowering) -> list[Ref]:
     first, second = map(op.shape, op.inputs(2))
     surplus = dims.product(first) - dims.product(second)
     if dims.least(surplus) >= 0 or dims.greatest(surplus) < 0:
-        return opaque(op, op.name, first if dims.least(surplus) >= 0 else second, dtypes=["bool"])
+        return with_shapes(
+            op, op.name, first if dims.least(surplus) >= 0 else second, dtypes=["bool"]
+        )
     if len(first) == len(second):
-        return opaque(op, op.name, op.scope.broadcast([first, second]), dtypes=["bool"])
+        return with_shapes(op, op.name, op.scope.broadcast([first, second]), dtypes=["bool"])
     return op.shaped(op.name, "-> *", dtypes=["bool"])
 
 
@@ -47,11 +49,11 @@ def equal(op: Lowering) -> list[Ref]:
 def join(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(0))
     if len(shape) < 2:
-        return opaque(op, op.name, [1])
+        return with_shapes(op, op.name, [1])
     if not op.is_known(op.input(2)):
         return [op.vague(op.input(2), "string", len(shape) - 1)]
     axis = op.scope.axis(op.integer(op.input(2)), len(shape))
-    return opaque(op, op.name, shape[:axis] + shape[axis + 1 :])
+    return with_shapes(op, op.name, shape[:axis] + shape[axis + 1 :])
 
 
 def _vector_length(op: Lowering) -> int:
@@ -95,7 +97,7 @@ def padded_tokens(op: Lowering) -> list[Ref]:
 
 @dialect.op("BpeDecoder", "TrieDetokenizer")
 def texts(op: Lowering) -> list[Ref]:
-    return opaque(op, op.name, op.shape(op.input(0))[:-1] or [1], dtypes=["string"])
+    return with_shapes(op, op.name, op.shape(op.input(0))[:-1] or [1], dtypes=["string"])
 
 
 @dialect.op("BertTokenizerDecoder")
@@ -104,7 +106,7 @@ def spans(op: Lowering) -> list[Ref]:
         return op.shaped(op.name, "-> 1", dtypes=["string"])
     is_table = op.rank(op.input(1)) == 2
     count = dims.product(op.shape(op.input(1))) // 2 if is_table else 0
-    return opaque(op, op.name, [count], dtypes=["string"])
+    return with_shapes(op, op.name, [count], dtypes=["string"])
 
 
 # Images, sound and numbers
@@ -132,4 +134,4 @@ def power_spectrum(op: Lowering) -> list[Ref]:
     if step == 0:
         op.invalid("its hop is 0")
     bins = length // 2 + 1 if op.attr("onesided", 1) else length
-    return opaque(op, op.name, [1, bins, dims.product(shape) // step + 1])
+    return with_shapes(op, op.name, [1, bins, dims.product(shape) // step + 1])

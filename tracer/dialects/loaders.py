@@ -29,10 +29,10 @@ class Loader:
         declared: str = "tied",
         is_probed: bool = False,
         names: tuple[str, Callable[[Any], Sequence[str]]] | None = None,
-        unjudged: Collection[str] = (),
+        unchecked: Collection[str] = (),
         sees_codes: bool = True,
         sees_bodies: bool = True,
-        restates: bool = False,
+        repeats_types: bool = False,
         has_regions: bool = False,
         folds_constants: bool = False,
         calls: str = "",
@@ -47,12 +47,12 @@ class Loader:
         # For operands that are passed by name: the attribute that holds the names, and a function
         # that lists them in order.
         self.names = names
-        self.unjudged = NO_TENSORS.union(unjudged)  # types that are never checked
+        self.unchecked = NO_TENSORS.union(unchecked)  # types that are never checked
         self.sees_codes = sees_codes  # False: a quantised tensor has a type of its own
         self.sees_bodies = sees_bodies
         self.has_regions = has_regions  # bodies that a rule may read without tracing them
         self.folds_constants = folds_constants  # an op on constants alone may go unchecked
-        self.restates = restates  # an op repeats its operands' types, and they must match
+        self.repeats_types = repeats_types  # an op repeats its operands' types, and they must match
         self.calls = calls.split()  # ops whose bodies must declare the types that they are given
         self.branches = branches.split()  # ops whose arms must give the same types
         # Ops whose last body must give back the types that it takes, from this parameter on.
@@ -77,13 +77,13 @@ LOADERS = {
     ("tensorflow", "tensorflow"): Loader(calls=_CALLS, branches=_IFS, loops=_WHILES),
     # TensorFlow.js ignores the attributes that state types, and its kernels widen an operand.
     ("tfjs", "tensorflow"): Loader(severity="warning"),
-    ("tflite", "tensorflow"): Loader(declared="trusted", unjudged=GROUPS["qints"]),
+    ("tflite", "tensorflow"): Loader(declared="trusted", unchecked=GROUPS["qints"]),
     ("tflite", "tflite"): Loader(is_probed=True, folds_constants=True),
     ("openvino", "openvino"): Loader(declared="ignored", is_probed=True),
     ("stablehlo", "stablehlo"): Loader(
         is_probed=True,
         sees_codes=False,
-        restates=True,
+        repeats_types=True,
         has_regions=True,
         calls="func.call while",
         branches="if case",

@@ -226,7 +226,7 @@ class Lowering:
     ) -> Ref:
         """A result that only the unknown contents of `because` keep from having sizes."""
         cause = self.why_unknown(because)
-        shape = None if rank is None else self.scope.blank(rank, cause)
+        shape = None if rank is None else self.scope.unknown_shape(rank, cause)
         (result,) = self.stated(
             Fact(dtype, shape, None, cause if shape is None else None), values=values
         )

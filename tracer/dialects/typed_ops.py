@@ -7,9 +7,9 @@ from typing import Any
 
 from tracer.dialects.loaders import LOADERS, PROBED_TYPES, Loader
 from tracer.ir.graph import Model, Node
-from tracer.schemas.fitting import DTypes, Tie, stated_type_group, ties
 from tracer.schemas.lookup import overloads
 from tracer.schemas.record import Schema
+from tracer.schemas.type_groups import DTypes, TypeGroup, stated_type_group, type_groups
 from tracer.steps.record import Ref
 
 
@@ -24,27 +24,27 @@ class TypedOp:
         # Those in `lists` are not hashable.
         self.keys: list[str] = []
         self.lists = [loader.names[0]] if loader.names and schemas else []
-        self.lists += ["_operand_types"] * loader.restates
+        self.lists += ["_operand_types"] * loader.repeats_types
         for schema in schemas:
             counters = [port.counter for port in (*schema.inputs, *schema.outputs)]
             for key in schema.attributes.keys() & {*schema.types, *counters}:
                 (self.lists if schema.attributes[key].kind == "types" else self.keys).append(key)
         self._cache: dict[tuple[Any, ...], DTypes] = {}
 
-    def ties(self, node: Node, operands: Sequence[Ref | None]) -> list[Tie]:
+    def type_groups(self, node: Node, operands: Sequence[Ref | None]) -> list[TypeGroup]:
         loader, dtypes = self.loader, [ref.fact.dtype if ref else None for ref in operands]
         if loader.is_probed and not PROBED_TYPES.issuperset(filter(None, dtypes)):
             return []
-        restated = node.attributes.get("_operand_types", {}) if loader.restates else {}
+        restated = node.attributes.get("_operand_types", {}) if loader.repeats_types else {}
         return [*self._schema_groups(node, dtypes), *map(stated_type_group, restated.items())]
 
-    def _schema_groups(self, node: Node, dtypes: DTypes) -> list[Tie]:
+    def _schema_groups(self, node: Node, dtypes: DTypes) -> list[TypeGroup]:
         loader = self.loader
         given: int | Sequence[str] = len(dtypes)
         if loader.names:
             given = loader.names[1](node.attributes.get(loader.names[0], {}))
         for schema in self.schemas:
-            found = ties(schema, node.attributes, given, len(node.outputs))
+            found = type_groups(schema, node.attributes, given, len(node.outputs))
             # With several overloads, the first operand's type picks one.
             if len(self.schemas) == 1 or (dtypes and dtypes[0] and found[0].allows(dtypes[0])):
                 return found
@@ -64,7 +64,7 @@ class TypedOp:
         except TypeError:  # an attribute is of the wrong kind
             return [None] * len(node.outputs)
         if results is None:
-            found, dtypes = self.ties(node, operands), parts[1 : len(operands) + 1]
+            found, dtypes = self.type_groups(node, operands), parts[1 : len(operands) + 1]
             if all(group.holds(dtypes) for group in found):
                 made = {place: group.result(dtypes) for group in found for place in group.results}
                 results = self._cache[key] = list(map(made.get, range(len(node.outputs))))

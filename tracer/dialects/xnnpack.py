@@ -10,14 +10,14 @@ from tracer.dialects.aten.quantized import asymmetric_qparams
 from tracer.dialects.aten.table import cast
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.resizing import image_resize
-from tracer.dialects.idioms.results import opaque, result_dtype
+from tracer.dialects.idioms.results import result_dtype, with_shapes
 from tracer.dialects.idioms.storage import decoded, rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.movement import Concat, Pad
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize, Quantize, Rescaling
 from tracer.meanings.reduce import Reduce, Softmax
 from tracer.meanings.reshaping import Flatten, Transpose
@@ -97,7 +97,9 @@ def _dynamically_quantized(op: Lowering, data: Ref, count: int) -> Ref:
     rows = data if count == 1 else op.emit(Flatten(len(kept), -1), data)
     name, types = "quantized_decomposed.choose_qparams_per_token_asymmetric", ("float64", "int64")
     each = (*kept, 1)
-    factors = opaque(op, name, each, each, dtypes=types, operands=[rows], values=asymmetric_qparams)
+    factors = with_shapes(
+        op, name, each, each, dtypes=types, operands=[rows], values=asymmetric_qparams
+    )
     block = [1] * len(kept) + [0] * (len(shape) - len(kept))
     codes = rescale_by_block(op, Quantize("int8"), block, data, *factors)
     return rescale_by_block(op, Dequantize(data.fact.dtype), block, codes, *factors)
@@ -196,7 +198,7 @@ def pool(op: Lowering, image: Ref) -> Ref:
 def pool_with_places(op: Lowering) -> list[Ref]:
     size = _pair(op, "pooling")
     largest = op.emit(Pool("max", size, _window(op, size), "NHWC"), op.input(0))
-    return [largest, *opaque(op, "place_in_window", op.shape(largest), dtypes=["int32"])]
+    return [largest, *with_shapes(op, "place_in_window", op.shape(largest), dtypes=["int32"])]
 
 
 @_rule("GlobalAvgPooling2d")

@@ -5,8 +5,16 @@ from collections.abc import Iterable
 from tracer.dims.bounds import at_most, greatest, least, symbol
 from tracer.dims.cause import Cause, CauseKind
 from tracer.dims.division import ceil_div, floor_div
-from tracer.dims.expr import Dim, Expr, Symbol, add_up, exact_div, weight
-from tracer.dims.extrema import broadcast, clamp, folded, maximum, minimum, misses_zero, never_one
+from tracer.dims.expr import Dim, Expr, Symbol, add_up, exact_div, formula_length
+from tracer.dims.extrema import (
+    broadcast,
+    clamp,
+    folded,
+    is_never_one,
+    is_never_zero,
+    maximum,
+    minimum,
+)
 from tracer.dims.logic import (
     absolute,
     conjunction,
@@ -39,15 +47,16 @@ __all__ = [
     "exact_div",
     "factored",
     "folded",
+    "formula_length",
     "greatest",
     "is_equal",
     "is_less",
+    "is_never_one",
+    "is_never_zero",
     "least",
     "maximum",
     "minimum",
-    "misses_zero",
     "negation",
-    "never_one",
     "positive",
     "product",
     "select",
@@ -58,7 +67,6 @@ __all__ = [
     "symbols",
     "trunc_div",
     "unknown_cause",
-    "weight",
 ]
 
 Expr.floor_div, Expr.spell = floor_div, spell

@@ -15,7 +15,7 @@ from tracer.dims.expr import (
     Monomial,
     Positive,
     Symbol,
-    bare,
+    as_expr,
     exact_div,
     linear_in,
 )
@@ -33,7 +33,7 @@ def symbol(name: str, cause: Cause, low: float = 1, high: float | Expr = inf) ->
         atom.high, atom.limit = greatest(high), high
     else:
         atom.high, atom.limit = high, None
-    return bare(atom)
+    return as_expr(atom)
 
 
 def least(dim: Dim) -> float:
@@ -168,7 +168,7 @@ def _by_shifting(dim: Expr) -> float:
     for factors, k in dim.terms:
         term: Dim = k
         for atom in factors:
-            term *= bare(atom) + lows[atom]
+            term *= as_expr(atom) + lows[atom]
         shifted += term
     if isinstance(shifted, int):
         return shifted

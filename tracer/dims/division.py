@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import gcd, inf
 
 from tracer.dims import bounds
-from tracer.dims.expr import Dim, Expr, FloorDiv, compound, exact_div, polynomial, weight
+from tracer.dims.expr import Dim, Expr, FloorDiv, compound, exact_div, formula_length, polynomial
 
 
 def floor_div(top: Dim, bottom: Dim) -> Dim:
@@ -45,7 +45,7 @@ def halves_merged(dim: Dim) -> Dim:
             top, bottom = factors[0].args
             if isinstance(bottom, int) and bottom % 2 == 0:
                 same = floor_div(top, bottom // 2) - floor_div(top + bottom // 2, bottom)
-                dim = min(dim, dim + k * (same - polynomial({factors: 1})), key=weight)
+                dim = min(dim, dim + k * (same - polynomial({factors: 1})), key=formula_length)
     return dim
 
 

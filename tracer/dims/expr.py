@@ -180,7 +180,7 @@ def add_up(dims: Iterable[Dim]) -> Dim:
     return polynomial(terms, const)
 
 
-def bare(atom: Atom) -> Expr:
+def as_expr(atom: Atom) -> Expr:
     """An atom as an expression."""
     return Expr((((atom,), 1),), 0)
 
@@ -192,20 +192,20 @@ def compound(kind: type[Atom], args: tuple[Dim, ...], low: float, high: float) -
     # "~" sorts compound atoms after the symbols.
     atom = kind(f"~{kind.__name__}({','.join(map(canonical, args))})")
     atom.args, atom.low, atom.high, atom.names = args, low, high, None
-    return bare(atom)
+    return as_expr(atom)
 
 
 def canonical(dim: Dim) -> str:
     return "+".join(["*".join((*factors, str(k))) for factors, k in all_terms(dim)])
 
 
-def weight(dim: Dim) -> int:
+def formula_length(dim: Dim) -> int:
     """How long an expression is, to choose between forms and to cap their growth."""
     if isinstance(dim, int):
         return (dim != 0) + 2 * (abs(dim) > 1)
     if not dim._weight:
         lengths = [sum(map(len, factors)) + 1 + 2 * (abs(k) > 1) for factors, k in dim.terms]
-        dim._weight = sum(lengths) + weight(dim.const)
+        dim._weight = sum(lengths) + formula_length(dim.const)
     return dim._weight
 
 

@@ -15,8 +15,8 @@ from tracer.dims.expr import (
     Min,
     canonical,
     compound,
+    formula_length,
     polynomial,
-    weight,
 )
 
 
@@ -38,8 +38,10 @@ def broadcast(first: Dim, second: Dim) -> Dim:
         return first
     if first == 1:
         return second
-    for one, other in sorted([(first, second), (second, first)], key=lambda pair: weight(pair[0])):
-        if never_one(one) or (least(other) >= 1 and at_most(other, one)):
+    for one, other in sorted(
+        [(first, second), (second, first)], key=lambda pair: formula_length(pair[0])
+    ):
+        if is_never_one(one) or (least(other) >= 1 and at_most(other, one)):
             return one
     if least(first) >= 1 and least(second) >= 1:
         return maximum(first, second)
@@ -50,14 +52,14 @@ def broadcast(first: Dim, second: Dim) -> Dim:
     return compound(Broadcast, _ordered(args), min(map(least, args)), max(map(greatest, args)))
 
 
-def never_one(dim: Dim) -> bool:
+def is_never_one(dim: Dim) -> bool:
     """Whether a dim is proved never to be 1, so that it cannot be broadcast."""
     if isinstance(dim, int):
         return dim != 1
-    return least(dim) > 1 or greatest(dim) < 1 or misses_zero(dim - 1)
+    return least(dim) > 1 or greatest(dim) < 1 or is_never_zero(dim - 1)
 
 
-def misses_zero(dim: Dim) -> bool:
+def is_never_zero(dim: Dim) -> bool:
     """Whether divisibility alone shows that `dim` is never 0, as for 2*N + 1."""
     if isinstance(dim, int):
         return dim != 0
@@ -68,7 +70,7 @@ def folded(dim: Dim) -> Dim:
     """Moves a sum into its one extremum if that is shorter: N - max(N - 5, 0) is min(N, 5)."""
     for kind in (Min, Max):
         if len(args := _spread(kind, dim)) > 1:
-            return min(dim, _extremum(kind, args), key=weight)
+            return min(dim, _extremum(kind, args), key=formula_length)
     return dim
 
 

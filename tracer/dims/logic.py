@@ -8,7 +8,7 @@ from __future__ import annotations
 from tracer.dims.bounds import greatest, least
 from tracer.dims.division import floor_div
 from tracer.dims.expr import Atom, Dim, Expr, Positive, exact_div
-from tracer.dims.extrema import folded, maximum, minimum, misses_zero
+from tracer.dims.extrema import folded, is_never_zero, maximum, minimum
 from tracer.dims.substitution import implied_bounds, positive, substitute
 
 
@@ -18,11 +18,11 @@ def is_less(small: Dim, large: Dim) -> Dim:
 
 def is_equal(first: Dim, second: Dim) -> Dim:
     gap = first - second
-    return 0 if misses_zero(gap) else positive(gap + 1) * positive(1 - gap)
+    return 0 if is_never_zero(gap) else positive(gap + 1) * positive(1 - gap)
 
 
 def negation(condition: Dim) -> Dim:
-    match tests(condition):
+    match positive_factors(condition):
         case [test]:
             return positive(1 - test.args[0])
     return 1 - condition
@@ -51,7 +51,7 @@ def select(condition: Dim, yes: Dim, no: Dim) -> Dim:
         return no
     if substitute(gain, implied(negation(condition))) == 0:
         return yes
-    match [test.args[0] for test in tests(condition)]:
+    match [test.args[0] for test in positive_factors(condition)]:
         case [margin] if gain in (margin, margin - 1):
             return maximum(yes, no)
         case [margin] if -gain in (margin, margin - 1):
@@ -61,7 +61,7 @@ def select(condition: Dim, yes: Dim, no: Dim) -> Dim:
     return folded(no + condition * gain)
 
 
-def tests(condition: Dim) -> list[Atom]:
+def positive_factors(condition: Dim) -> list[Atom]:
     """The Positive atoms whose product is `condition`; none if it has another form."""
     if isinstance(condition, Expr) and len(condition.terms) == 1 and not condition.const:
         factors, k = condition.terms[0]
@@ -73,7 +73,7 @@ def tests(condition: Dim) -> list[Atom]:
 def implied(condition: Dim) -> dict[str, Dim]:
     """Substitutions that are sound wherever `condition` holds."""
     found: dict[str, Dim] = {}
-    for test in tests(condition):
+    for test in positive_factors(condition):
         found |= implied_bounds(substitute(test.args[0] - 1, found))
         found[test] = 1
     return found

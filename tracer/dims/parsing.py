@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-from tracer.dims.expr import Dim, weight
+from tracer.dims.expr import Dim, formula_length
 from tracer.dims.extrema import maximum, minimum
 
 _TOKEN = re.compile(r"\d+|\w+|//|\S")
@@ -87,7 +87,7 @@ def _value(tree: _Tree, lookup: Callable[[str], Dim]) -> Dim:
     if isinstance(tree, str):
         return lookup(tree)
     operator, args = tree[0], [_value(arg, lookup) for arg in tree[1]]
-    if any(weight(arg) > _HEAVIEST for arg in args):
+    if any(formula_length(arg) > _HEAVIEST for arg in args):
         raise ValueError("the expression is too large for a size")
     return _OPERATORS[operator](*args)
 

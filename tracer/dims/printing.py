@@ -14,7 +14,7 @@ from tracer.dims.expr import (
     Monomial,
     Positive,
     all_terms,
-    bare,
+    as_expr,
     exact_div,
     linear_in,
 )
@@ -36,8 +36,8 @@ def factored(dim: Dim) -> list[Dim]:
     found: list[Dim] = [common] if common > 1 else []
     rest = dim // common
     for atom in dict.fromkeys(dim.atoms()):
-        while (smaller := exact_div(rest, bare(atom))) is not None:
-            found.append(bare(atom))
+        while (smaller := exact_div(rest, as_expr(atom))) is not None:
+            found.append(as_expr(atom))
             rest = smaller
     for atom in dict.fromkeys(dim.atoms()):
         parts = linear_in(rest, atom) if isinstance(rest, Expr) else None
@@ -75,7 +75,7 @@ def _with_floor_restored(dim: Expr) -> list[_Text]:
             forms.append(_sum([(_binary(top + dim.const // k * bottom, "//", bottom), k)]))
         if k % bottom == 0:
             times = -k // bottom
-            rest = dim - times * (top - bottom * bare(atom))
+            rest = dim - times * (top - bottom * as_expr(atom))
             if isinstance(rest, int) or len(rest.terms) < len(dim.terms) - 1:
                 others = [(_monomial(f), j) for f, j in all_terms(rest)]
                 forms.append(_sum([(_binary(top, " % ", bottom), times), *others]))

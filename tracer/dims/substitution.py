@@ -20,7 +20,7 @@ from tracer.dims.expr import (
     Positive,
     Symbol,
     add_up,
-    bare,
+    as_expr,
     compound,
 )
 from tracer.dims.extrema import broadcast, maximum, minimum
@@ -72,7 +72,7 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     for factors, k in dim.terms:
         term: Dim = k
         for atom in factors:
-            term *= bare(atom) if (value := replaced[atom]) is None else value
+            term *= as_expr(atom) if (value := replaced[atom]) is None else value
         terms.append(term)
     return add_up(terms)
 
@@ -109,7 +109,7 @@ def implied_bounds(slack: Dim) -> dict[str, Dim]:
     """The symbols narrowed by `slack >= 0`, as far as it bounds single symbols."""
     found: dict[str, Dim] = {}
     for one, low, high in _implied(slack):
-        known = found.get(one, bare(one))
+        known = found.get(one, as_expr(one))
         if isinstance(known, Expr) and isinstance(atom := known.atom, Symbol):
             is_tighter = low > atom.low or high < atom.high
             if is_tighter and low <= atom.high and high >= atom.low:
@@ -125,7 +125,7 @@ def _implied(slack: Dim) -> Iterator[tuple[Symbol, float, float]]:
     if len(factors) > 1:
         if k > 0 and end >= 1 and all(atom.low >= 0 for atom in factors):
             for atom in factors:
-                yield from _implied(bare(atom) - 1)
+                yield from _implied(as_expr(atom) - 1)
         return
     atom, sign = factors[0], 1 if k > 0 else -1
     if isinstance(atom, Symbol):

@@ -119,7 +119,7 @@ def name_of(node: Node) -> str:
     return node.rule or node.op if node.dialect in ("tensorflow", "stablehlo") else node.op
 
 
-def spelled(node: Node) -> str:
+def display_name(node: Node) -> str:
     """The name of an op for a message, with its target if it is a custom call."""
     target = node.attributes.get("call_target_name")
     return f"{node.op} @{target}" if target else node.op

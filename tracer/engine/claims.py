@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.dims import Dim, greatest, least, misses_zero, unknown_cause
+from tracer.dims import Dim, greatest, is_never_zero, least, unknown_cause
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.ir.types import DeclaredDim
@@ -45,4 +45,4 @@ def matches(shape: Shape, claim: Claim, *, exactly: bool) -> bool:
 def _differs(dim: Dim, claim: DeclaredDim) -> bool:
     if not isinstance(claim, int):
         return False
-    return least(dim) > claim or greatest(dim) < claim or misses_zero(dim - claim)
+    return least(dim) > claim or greatest(dim) < claim or is_never_zero(dim - claim)

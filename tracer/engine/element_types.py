@@ -16,7 +16,7 @@ from tracer.engine.record import Options
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, NO_TENSORS
 from tracer.ir.graph import Graph, Model, Node, Value
-from tracer.schemas.fitting import DTypes, Tie
+from tracer.schemas.type_groups import DTypes, TypeGroup
 from tracer.steps.finding import TypeClash, TypeFinding
 from tracer.steps.record import Ref, Visit
 
@@ -31,11 +31,11 @@ class TypeChecks:
         self.has_regions = bool(own and own.has_regions)
         self._holds_constants = own if own and own.declared == "all" else None
 
-    def ties(self, visit: Visit) -> list[Tie]:
+    def type_groups(self, visit: Visit) -> list[TypeGroup]:
         """The groups of the op's operands and results that must share a type."""
         node = visit.node
         op = self._ops[node.dialect, node.rule or node.op, node.version]
-        return op.ties(node, visit.inputs) if op else []
+        return op.type_groups(node, visit.inputs) if op else []
 
     def is_sound(
         self, node: Node, operands: Sequence[Ref | None], results: Sequence[Ref | None]
@@ -99,8 +99,8 @@ class TypeChecks:
             dtype or not ref or ref.fact.held for ref, dtype in zip(visit.inputs, dtypes)
         )
         settled: set[int] = set()
-        for tie in op.ties(node, visit.inputs):
-            if tie.fixed in loader.unjudged:
+        for tie in op.type_groups(node, visit.inputs):
+            if tie.fixed in loader.unchecked:
                 continue
             dtype = tie.result(dtypes)
             if not tie.holds(dtypes):
@@ -115,7 +115,7 @@ class TypeChecks:
             for place, ref in enumerate(visit.outputs):
                 if ref and (loader.declared == "all" or place in settled or _runs(visit, loader)):
                     yield from self._misdeclared(visit, ref, ref.native, loader)
-                elif ref and loader.restates and not ref.native.quantization:
+                elif ref and loader.repeats_types and not ref.native.quantization:
                     # Its readers must restate the declared type, so that is the one it has.
                     _retype(ref, self._contradiction(ref.native, ref.fact.dtype) or ref.fact.dtype)
 
@@ -185,7 +185,7 @@ def _runs(visit: Visit, loader: Loader) -> bool:
     )
 
 
-def _likely_type(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
+def _likely_type(tie: TypeGroup, visit: Visit, dtypes: DTypes) -> str:
     """The type that was most likely meant, by vote.
 
     Data counts for more than a constant, and a float wins a draw.
@@ -203,7 +203,9 @@ def _likely_type(tie: Tie, visit: Visit, dtypes: DTypes) -> str:
     return max(votes, key=lambda t: (tie.allows(t), votes[t], t in FLOATS, dtypes.count(t)))
 
 
-def _type_error(tie: Tie, visit: Visit, dtypes: DTypes, meant: str, loader: Loader) -> TypeFinding:
+def _type_error(
+    tie: TypeGroup, visit: Visit, dtypes: DTypes, meant: str, loader: Loader
+) -> TypeFinding:
     types = tie.types(dtypes)
     given = [(n, port) for n, port in zip(tie.operands, tie.ports) if dtypes[n]]
     tensors = [ref for n, _ in given if (ref := visit.inputs[n])]

@@ -9,8 +9,15 @@ from typing import Any
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.dims.parsing import is_name, parse
 from tracer.engine.dim_names import as_name, stated_name, usual_names
-from tracer.engine.input_shapes import Words, may_be_shape, shapes_by_input
-from tracer.engine.naming import all_graphs, all_values, named, offer, spellings, title
+from tracer.engine.input_shapes import GivenShape, may_be_shape, shapes_by_input
+from tracer.engine.naming import (
+    all_graphs,
+    all_names,
+    all_values,
+    suggestions,
+    value_name,
+    value_named,
+)
 from tracer.engine.record import Options
 from tracer.facts.fact import Fact, Items, Shape
 from tracer.facts.joining import VARIES
@@ -39,25 +46,31 @@ class GivenFacts:
         settable = [value for value in values if value.constant or value in self.inputs]
         self.constants: dict[Value, Constant] = {}
         for name, data in options.constants.items():
-            value = named(name, settable, "constant")
+            value = value_named(name, settable, "constant")
             constant = self.constants[value] = _constant_from(data, value)
             if value in wanted and not may_be_shape(wanted[value], constant.shape):
-                raise InputError(f"the value for {title(value)} has another shape than is given")
-        self.shapes = {named(name, values, "tensor"): dims for name, dims in options.shapes.items()}
+                raise InputError(
+                    f"the value for {value_name(value)} has another shape than is given"
+                )
+        self.shapes = {
+            value_named(name, values, "tensor"): dims for name, dims in options.shapes.items()
+        }
         self.changed |= self.constants.keys()
         if len(self.constants) < len(options.constants) or len(self.shapes) < len(options.shapes):
             raise InputError("one tensor is set twice, under two of its names")
         if self.shapes:
             _require_results(self.shapes, model)
 
-    def _add_inputs(self, graph: Graph, options: Options, wanted: Mapping[Value, Words]) -> None:
+    def _add_inputs(
+        self, graph: Graph, options: Options, wanted: Mapping[Value, GivenShape]
+    ) -> None:
         stated = {value: value.declared.shape for value in graph.inputs if value.declared}
         for shape in {**stated, **wanted}.values():
             self._taken.update(map(stated_name, shape or ()))
         fed = [
             value
             for value in graph.optional_inputs
-            if value in wanted or not options.constants.keys().isdisjoint(spellings(value))
+            if value in wanted or not options.constants.keys().isdisjoint(all_names(value))
         ]
         for value in (*graph.inputs, *fed, *options.variables):
             pinned = len(self._pinned)
@@ -65,7 +78,7 @@ class GivenFacts:
             if value in wanted or len(self._pinned) > pinned:
                 self.changed.add(value)
         if unused := [name for name in options.dims if name not in self._pinned]:
-            choices = offer(unused[0], [*self._scope.knowledge.symbols, *self._pinned], "dim")
+            choices = suggestions(unused[0], [*self._scope.knowledge.symbols, *self._pinned], "dim")
             raise InputError(f"no input has a dim named {unused[0]!r}; {choices}")
 
     def result_shape(self, value: Value) -> Shape:
@@ -85,9 +98,9 @@ class GivenFacts:
             ]
         )
 
-    def _input(self, value: Value, wanted: Words | None) -> Fact:
+    def _input(self, value: Value, wanted: GivenShape | None) -> Fact:
         declared = value.declared or Declared(None, None)
-        cause = Cause(CauseKind.INPUT, title(value), value)
+        cause = Cause(CauseKind.INPUT, value_name(value), value)
         if wanted is None:
             return self._declared(declared, cause)
         stems = usual_names(wanted)
@@ -162,7 +175,7 @@ def _require_results(values: Iterable[Value], model: Model) -> None:
         if value.constant or value in inputs:
             kind, flag = ("a constant", "--const") if value.constant else ("an input", "--input")
             raise InputError(
-                f"--shape is for an op's result, and {title(value)} is {kind}: see {flag}"
+                f"--shape is for an op's result, and {value_name(value)} is {kind}: see {flag}"
             )
 
 
@@ -182,7 +195,7 @@ def _constant_from(data: Any, value: Value) -> Constant:
     shape, elements = [], [data]
     while elements and all(isinstance(row, list | tuple) for row in elements):
         if len({len(row) for row in elements}) > 1:
-            raise InputError(f"the rows of the value for {title(value)} differ in length")
+            raise InputError(f"the rows of the value for {value_name(value)} differ in length")
         shape.append(len(elements[0]))
         elements = [element for row in elements for element in row]
     old = value.constant
@@ -191,7 +204,7 @@ def _constant_from(data: Any, value: Value) -> Constant:
     for element in elements:
         is_number = isinstance(element, int | float) and low <= element <= high
         if not is_number or (dtype in INTEGERS and element != int(element)):
-            raise InputError(f"{title(value)} holds {dtype}, which {element!r} is not")
+            raise InputError(f"{value_name(value)} holds {dtype}, which {element!r} is not")
     if old and old.size == len(elements):
         return Constant(dtype, old.shape, elements)
     return Constant(dtype, tuple(shape), elements)

@@ -6,31 +6,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from tracer.engine.naming import by_name, named, offer, title
+from tracer.engine.naming import by_name, suggestions, value_name, value_named
 from tracer.engine.record import Options
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Value
 
-Words: TypeAlias = Sequence[int | str | None]  # a shape, as the user gives it
+GivenShape: TypeAlias = Sequence[int | str | None]  # a shape, as the user gives it
 
 
-def shapes_by_input(options: Options, graph: Graph) -> dict[Value, Words]:
-    shapes: dict[Value, Words] = {}
+def shapes_by_input(options: Options, graph: Graph) -> dict[Value, GivenShape]:
+    shapes: dict[Value, GivenShape] = {}
     inputs = _Inputs(options, graph)
     for name, dims in options.inputs.items():
         value = inputs.named(name)
         if list(shapes.setdefault(value, dims)) != list(dims):
-            raise InputError(f"two different shapes are given for the input {title(value)}")
+            raise InputError(f"two different shapes are given for the input {value_name(value)}")
     return shapes
 
 
-def may_be_shape(words: Words, shape: Sequence[int]) -> bool:
+def may_be_shape(words: GivenShape, shape: Sequence[int]) -> bool:
     """Whether the rank and all the numbers among the words agree with the shape."""
     numbers = [(word, size) for word, size in zip(words, shape) if str(word).isdecimal()]
     return len(words) == len(shape) and all(str(word) == str(size) for word, size in numbers)
 
 
-def with_inputs(options: Options, graph: Graph, shapes: Mapping[str, Words]) -> Options:
+def with_inputs(options: Options, graph: Graph, shapes: Mapping[str, GivenShape]) -> Options:
     """The options with new shapes for some inputs, under whichever names they had one before."""
     entries = [*options.inputs.items(), *shapes.items()]
     known = _Inputs(options, graph)
@@ -45,8 +45,8 @@ class _Inputs:
 
     def named(self, name: str | None) -> Value:
         if name is not None:
-            return self._index.get(name) or named(name, self._all, "input")
+            return self._index.get(name) or value_named(name, self._all, "input")
         if len(self._own) != 1:
-            choices = offer("", map(title, self._own), "input")
+            choices = suggestions("", map(value_name, self._own), "input")
             raise InputError(f"say which input the shape is for, as NAME=DIMS; {choices}")
         return self._own[0]

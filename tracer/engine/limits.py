@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.dims import CauseKind
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Unknowable
 from tracer.ir.errors import InputError
@@ -48,7 +48,7 @@ def bounded(scope: TraceScope, fact: Fact) -> Fact:
 def check_source(value: Value, fact: Fact) -> None:
     """Refuses an input or a constant that is past a limit."""
     if what := excess(fact):
-        raise InputError(f"{title(value)} has {what}, which is past the limit")
+        raise InputError(f"{value_name(value)} has {what}, which is past the limit")
 
 
 def _has_too_many_members(fact: Fact) -> bool:
@@ -63,7 +63,7 @@ def _has_too_many_members(fact: Fact) -> bool:
     return False
 
 
-class Expansion:
+class InlinedOps:
     """Counts the ops that bodies add. Calls multiply them, and so do the passes of nested loops."""
 
     def __init__(self, model: Model) -> None:

@@ -8,7 +8,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
 
 
-def title(value: Value) -> str:
+def value_name(value: Value) -> str:
     """The name that the user knows a value by."""
     return value.name or value.id
 
@@ -33,19 +33,21 @@ def all_values(model: Model) -> Iterator[Value]:
 def by_name(values: Sequence[Value]) -> dict[str, Value]:
     """The first value that has each name as its title; failing that, the first that goes by it."""
     backwards = values[::-1]
-    others = {name: value for value in backwards for name in spellings(value)}
-    return others | {title(value): value for value in backwards}
+    others = {name: value for value in backwards for name in all_names(value)}
+    return others | {value_name(value): value for value in backwards}
 
 
-def named(name: str, values: Iterable[Value], kind: str) -> Value:
+def value_named(name: str, values: Iterable[Value], kind: str) -> Value:
     """The first of `values` that goes by `name`. `kind` is the word for them in an error."""
     values = list(values)
-    if matches := [value for value in values if name in spellings(value)]:
+    if matches := [value for value in values if name in all_names(value)]:
         return by_name(matches)[name]
-    raise InputError(f"there is no {kind} named {name!r}; {offer(name, map(title, values), kind)}")
+    raise InputError(
+        f"there is no {kind} named {name!r}; {suggestions(name, map(value_name, values), kind)}"
+    )
 
 
-def offer(name: str, names: Iterable[str], kind: str) -> str:
+def suggestions(name: str, names: Iterable[str], kind: str) -> str:
     """A clause that lists the choices, or the names closest to the one that the user typed."""
     from difflib import get_close_matches
 
@@ -56,6 +58,6 @@ def offer(name: str, names: Iterable[str], kind: str) -> str:
     return f"did you mean {' or '.join(close)}?" if close else f"it has {len(names):,} {kind}s"
 
 
-def spellings(value: Value) -> Sequence[str]:
+def all_names(value: Value) -> Sequence[str]:
     """Every name by which the user may ask for a value."""
-    return value.id, title(value), *value.aliases, title(value).removesuffix(":0")
+    return value.id, value_name(value), *value.aliases, value_name(value).removesuffix(":0")

@@ -11,7 +11,7 @@ from typing import Any
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import rule_for
-from tracer.engine.settling import is_settled
+from tracer.engine.refining import is_refined
 from tracer.engine.stand_ins import (
     SOME_ABSENT_WEIGHT,
     SOME_DATA,
@@ -161,7 +161,7 @@ def _results(
         ref = given[place] if value and place < len(given) else None
         if ref and (ref in op.operands or ref in results):
             ref = op.emit(Copy(), ref)
-        if value and not (ref and is_settled(ref)):
+        if value and not (ref and is_refined(ref)):
             raise NotShared
         results.append(ref)
     for step in op.steps:

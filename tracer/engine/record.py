@@ -81,7 +81,7 @@ class Trace:
     def errors(self) -> list[Finding]:
         return errors_in(self.findings)
 
-    def idle_rules(self) -> dict[str, str]:
+    def unused_rules(self) -> dict[str, str]:
         """The user's rules that served no op, and why. Raises InputError for a faulty one."""
         return self.rules.idle() if self.rules else {}
 

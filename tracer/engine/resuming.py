@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tracer.engine.limits import Expansion
+from tracer.engine.limits import InlinedOps
 from tracer.engine.record import Options
 from tracer.engine.sharing import StepSharing
 from tracer.engine.walk import Walker
@@ -47,5 +47,5 @@ class ResumableWalker(Walker):
         while len(scope.requirements) > point.requirements:
             scope.requirements.popitem()
         scope.knowledge.restore(point.knowledge)
-        self.expansion = Expansion(self.model)
+        self.expansion = InlinedOps(self.model)
         self._sharing = StepSharing(self.checks, scope, self._types)

@@ -38,7 +38,7 @@ def run(model: Model, options: Options) -> Trace:
     return trace
 
 
-def refuse_idle_rules(*idle: Mapping[str, str]) -> None:
+def refuse_unused_rules(*idle: Mapping[str, str]) -> None:
     """Refuses a user's rule that no op used, in any of the models that it was given for."""
     for name in idle[0] if idle else ():
         if all(name in one for one in idle):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Cause, CauseKind, Dim
-from tracer.engine.settling import from_declared
+from tracer.engine.refining import from_declared
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Relation
 from tracer.ir.constant import Constant

@@ -13,7 +13,7 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule
 from tracer.dims import Cause, CauseKind
 from tracer.effects.known import name_of
-from tracer.engine.naming import all_graphs, offer
+from tracer.engine.naming import all_graphs, suggestions
 from tracer.facts.fact import Fact
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Node
@@ -75,7 +75,7 @@ class UserRules:
         if any(name in op_names(node) for node in nodes):
             return "trace knows that op already, or never reaches it"
         opaque = map(usual_name, self._opaque)
-        return f"no op has that type; {offer(name, opaque, 'custom op')}"
+        return f"no op has that type; {suggestions(name, opaque, 'custom op')}"
 
 
 def op_names(node: Node) -> list[str]:

@@ -11,10 +11,10 @@ from tracer.dialects.control import Arm, LoopBody, LoopTest
 from tracer.dialects.lowering import Lowering, Rewrite
 from tracer.dialects.registry import Rule, rule_for
 from tracer.dims import Cause, CauseKind, Dim
-from tracer.engine import limits, settling
+from tracer.engine import limits, refining
 from tracer.engine.element_types import TypeChecks
 from tracer.engine.given import GivenFacts
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.node_checks import NodeChecks
 from tracer.engine.record import Options, Trace
 from tracer.engine.sharing import StepSharing
@@ -51,7 +51,7 @@ class Walker:
         self.refs: dict[Value, Ref] = {}
         self.adopted: set[Ref] = set()
         self.changed: set[Ref] = set()
-        self.expansion = limits.Expansion(model)
+        self.expansion = limits.InlinedOps(model)
         # A loader refuses these even if the op never runs, so they stay errors inside a branch.
         self.load_faults: dict[Visit, list[Finding]] = {}
         self.hidden_faults: dict[Node, Finding] = {}  # in a body of it that is not shown
@@ -84,11 +84,13 @@ class Walker:
         for value, fact in self.given.inputs.items():
             limits.check_source(value, fact)
             if value not in self.given.constants:
-                ref = self.refs[value] = Ref(fact, None, Cause(CauseKind.DATA, title(value), value))
+                ref = self.refs[value] = Ref(
+                    fact, None, Cause(CauseKind.DATA, value_name(value), value)
+                )
                 ref.value = value
                 if self._retyping:
                     ref = self.refs[value] = self._retyping.retyped(self.scope, ref)
-                settling.add_symbols(self.scope, ref)
+                refining.add_symbols(self.scope, ref)
                 if value in self.given.changed:
                     self.changed.add(ref)
         return [self.ref(value) for value in self.given.inputs]
@@ -111,9 +113,9 @@ class Walker:
     def _walk_graph(self, graph: Graph, parent: Visit | None, start: int = 0) -> list[Visit]:
         if not graph.is_gated:
             return self.walk(graph.nodes[start:], parent)
-        from tracer.engine.frames import walk_frames
+        from tracer.engine.control.flat_graphs import walk_flat_graph
 
-        return walk_frames(self, graph, parent)
+        return walk_flat_graph(self, graph, parent)
 
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """Traces some nodes of one graph. A large trace spends most of its time in this loop."""
@@ -162,7 +164,7 @@ class Walker:
                 ref = constant_ref(constant, value)
                 limits.check_source(value, ref.fact)
                 if ref.origin:
-                    settling.add_symbols(self.scope, ref)
+                    refining.add_symbols(self.scope, ref)
                 else:
                     self._constants[kind] = ref
             if value in self.given.changed:
@@ -283,27 +285,27 @@ class Walker:
                     visit.steps = [*visit.steps, step]
                     ref = step.results[0]
                 ref.value, ref.visit = value, visit
-                self._settle(ref, value, is_changed)
+                self._refine(ref, value, is_changed)
                 self.refs[value] = ref
             outputs.append(ref if value else None)
         visit.outputs = outputs
 
-    def _settle(self, ref: Ref, value: Value, is_changed: bool) -> None:
+    def _refine(self, ref: Ref, value: Value, is_changed: bool) -> None:
         """Improves a result with the file's declared type and the user's `--shape`."""
         fact, scope, declared = ref.fact, self.scope, value.declared
         if fact.dtype is None and declared and declared.dtype:
             ref.fact = Fact(declared.dtype, fact.shape, None, fact.cause, fact.held)
-        if not settling.is_settled(ref):
-            settling.settle(scope, ref)
+        if not refining.is_refined(ref):
+            refining.refine(scope, ref)
         if declared and not is_changed and not self.options.ignore_declared:
-            claimed = settling.with_claims(scope, self.given, ref.fact, declared)
+            claimed = refining.with_claims(scope, self.given, ref.fact, declared)
             if claimed is not ref.fact:
                 ref.fact = claimed
                 self.adopted.add(ref)
         if value in self.given.shapes:
             ref.fact, is_changed = Fact(ref.fact.dtype, self.given.result_shape(value)), True
             ref.origin = ref.origin or scope.cause(CauseKind.DATA)
-        settling.add_symbols(scope, ref)
+        refining.add_symbols(scope, ref)
         if ref.fact is not fact:
             ref.likeness = None
         if is_changed:
@@ -332,12 +334,12 @@ class Walker:
         return list(self._body(graph, arguments).outputs)
 
     def branch(self, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]:
-        from tracer.engine.branches import branch
+        from tracer.engine.control.branches import branch
 
         return branch(self.scope, self._chooser(condition), then, otherwise)
 
     def switch(self, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
-        from tracer.engine.branches import switch
+        from tracer.engine.control.branches import switch
 
         return switch(self.scope, self._chooser(index), arms)
 
@@ -355,12 +357,12 @@ class Walker:
         limit: Dim | None = None,
         test: LoopTest | None = None,
     ) -> list[Ref]:
-        from tracer.engine.loops import Loop
+        from tracer.engine.control.loops import Loop
 
         return Loop(self.scope, entry, body, limit, test).results()
 
     def declared(self, declared: Declared | None) -> Fact:
-        return settling.from_declared(self.scope, declared, self.scope.cause(CauseKind.UNSTATED))
+        return refining.from_declared(self.scope, declared, self.scope.cause(CauseKind.UNSTATED))
 
 
 def trace_once(model: Model, options: Options) -> Trace:

@@ -24,7 +24,7 @@ from tracer.dims import (
     symbols,
     unknown_cause,
 )
-from tracer.dims.expr import Max, Min, bare, linear_in
+from tracer.dims.expr import Max, Min, as_expr, linear_in
 from tracer.dims.substitution import all_atoms, implied_bounds
 from tracer.facts.fact import Fact
 
@@ -106,7 +106,7 @@ class Knowledge:
         if isinstance(gap, int):
             return
         for atom in dict.fromkeys(gap.atoms()):
-            while atom.low >= 1 and isinstance(rest := exact_div(gap, bare(atom)), Expr):
+            while atom.low >= 1 and isinstance(rest := exact_div(gap, as_expr(atom)), Expr):
                 gap = rest
         candidates = [atom for atom in gap.atoms() if isinstance(atom, Symbol)]
         for one in sorted(candidates, key=self._replacement_order, reverse=True):
@@ -120,7 +120,7 @@ class Knowledge:
         for atom in gap.atoms():
             # min(a, b) == a says which side wins, where no bound on a single symbol could.
             for arg in atom.args if type(atom) in (Min, Max) else ():
-                if isinstance(arg, Expr) and gap in (bare(atom) - arg, arg - bare(atom)):
+                if isinstance(arg, Expr) and gap in (as_expr(atom) - arg, arg - as_expr(atom)):
                     self.learn_nonnegative(gap)
                     self.learn_nonnegative(-gap)
                     self.learn({atom: self.resolve(arg)})

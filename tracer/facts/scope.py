@@ -64,12 +64,12 @@ class Scope:
         if shape is None:
             if rank is None:
                 raise Unknowable(self.lost(fact))
-            return self.blank(rank, self.lost(fact))
+            return self.unknown_shape(rank, self.lost(fact))
         if rank is not None and len(shape) != rank:
             self.fail_rank(what, shape, rank)
         return shape
 
-    def blank(self, rank: int, cause: Cause | None = None) -> Shape:
+    def unknown_shape(self, rank: int, cause: Cause | None = None) -> Shape:
         """A shape of this rank, with a new symbol for each size."""
         if rank > MOST_AXES:
             raise Unknowable(self.cause(CauseKind.UNTRACKED, f"it would have {rank:,} axes"))
@@ -121,7 +121,7 @@ class Scope:
         left, right = self.knowledge.resolve(left), self.knowledge.resolve(right)
         gap = left - right
         low, high = least(gap), greatest(gap)
-        if low > 0 or high < 0 or dims.misses_zero(gap):
+        if low > 0 or high < 0 or dims.is_never_zero(gap):
             self._refute(Relation.EQUAL, left, right, code, what, axis, operand, context)
             return self.unknown(self.cause(CauseKind.ERROR))
         if low != high:
@@ -177,7 +177,7 @@ class Scope:
         if (exact := dims.exact_div(total, parts)) is not None:
             return exact
         left_over = 1 if parts == 0 else total % parts
-        if least(left_over) > 0 or greatest(left_over) < 0 or dims.misses_zero(left_over):
+        if least(left_over) > 0 or greatest(left_over) < 0 or dims.is_never_zero(left_over):
             self._refute(Relation.DIVIDES, parts, total, code, what, axis, operand, context)
             return self.unknown(self.cause(CauseKind.ERROR))
         self._keep(Relation.DIVIDES, parts, total, code)
@@ -216,20 +216,20 @@ class Scope:
             )
         return result
 
-    def stretch_to(self, shape: Shape, target: Shape, what: str = "input") -> Shape:
+    def broadcast_to(self, shape: Shape, target: Shape, what: str = "input") -> Shape:
         """Requires `shape` to broadcast to `target` without changing it."""
         if len(shape) > len(target):
             self.fail_rank(what, shape, len(target))
         result = list(target)
         for axis, size in enumerate(shape, len(target) - len(shape)):
-            if dims.never_one(size):
+            if dims.is_never_one(size):
                 result[axis] = self.equal(size, target[axis], "broadcast", axis=axis)
             elif size != 1 and size != target[axis]:
                 self._keep(Relation.BROADCASTS, size, target[axis], "broadcast")
         return tuple(result)
 
     def _broadcast_pair(self, left: Dim, right: Dim, axis: int) -> Dim:
-        if dims.never_one(left) and dims.never_one(right):
+        if dims.is_never_one(left) and dims.is_never_one(right):
             return self.equal(left, right, "broadcast", axis=axis)
         gap = left - right
         if least(gap) or greatest(gap):
@@ -283,4 +283,4 @@ def _plainest_first(dim: Dim) -> tuple[bool, bool, int]:
     if isinstance(dim, int):
         return False, False, 0
     by_data = any(one.cause.kind is not CauseKind.INPUT for one in dims.symbols(dim))
-    return unknown_cause(dim) is not None, by_data, dims.weight(dim)
+    return unknown_cause(dim) is not None, by_data, dims.formula_length(dim)

@@ -19,7 +19,7 @@ UNREADABLE = b""  # a payload that no Constant can decode, since its length is w
 _MOST_NAMED = 3  # faults of one kind; the rest are counted
 
 
-class Remains(NamedTuple):
+class ReadableOps(NamedTuple):
     """The ops that a truncated file still holds."""
 
     ops: int
@@ -37,10 +37,10 @@ class Remains(NamedTuple):
 class TruncatedFileError(InputError):
     """The file ends too early."""
 
-    remains = Remains(0)
+    remains = ReadableOps(0)
 
 
-def truncated(subject: str, extent: str, remains: Remains) -> InputError:
+def truncated(subject: str, extent: str, remains: ReadableOps) -> InputError:
     """The error for a truncated file. `extent` is a clause that says how much of it is there."""
     error = TruncatedFileError(
         f"{subject} is truncated: {extent}; {remains}. Copy or download it again"
@@ -58,14 +58,14 @@ def truncated_text(subject: str, text: Bytes, op: bytes) -> InputError:
     return truncated(subject, extent, ops_in_text(text, op))
 
 
-def ops_in_text(text: Bytes, op: bytes) -> Remains:
+def ops_in_text(text: Bytes, op: bytes) -> ReadableOps:
     """Counts the matches of `op`, which has the group `type` and perhaps the group `name`."""
     count, last, pages = 0, {}, Pages(text)
     for found in re.finditer(op, text):
         count, last = count + 1, found.groupdict(b"")
         pages.passed(found.start())
     kind, name = (last.get(key, b"").decode(errors="replace") for key in ("type", "name"))
-    return Remains(count, kind, name)
+    return ReadableOps(count, kind, name)
 
 
 def repeated(names: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tracer.formats.faults import Remains, bytes_missing, truncated
+from tracer.formats.faults import ReadableOps, bytes_missing, truncated
 from tracer.formats.source import Bytes
 from tracer.ir.errors import InputError
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
@@ -37,7 +37,7 @@ def unreadable(
             root = root.table(slot) or root
         count = _readable_ops(root, to_ops)
     extent = bytes_missing(len(data), needed) + " (or an offset in it is damaged)"
-    return truncated(subject, extent, Remains(count))
+    return truncated(subject, extent, ReadableOps(count))
 
 
 def _readable_ops(table: FlatTable, to_ops: Sequence[int]) -> int:

@@ -15,7 +15,7 @@ _OF_LABELS = ("names", "labels", "class_names", "classes", "id2label")  # as exp
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(\s*:)?""")
 
 
-def described(
+def about_of(
     producer: Iterable[object], versions: Mapping[str, object], metadata: Mapping[str, object]
 ) -> About:
     """An `About` from fields as a file has them. Empty fields and versions of 0 are left out."""
@@ -44,7 +44,7 @@ def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def spread(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:
+def usage_by_tensor(graph: Graph, fed: Usage, read: Usage) -> dict[Value, Usage]:
     """Gives `fed` to each image input and `read` to each output, where a file names no tensor."""
     images = [one for one in graph.inputs if one.declared and len(one.declared.shape or ()) > 2]
     return {**dict.fromkeys(images, fed), **dict.fromkeys(graph.outputs, read)}

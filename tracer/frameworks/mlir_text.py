@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from tracer.formats.source import Source
-from tracer.formats.stablehlo.symbols import Symbols
-from tracer.wire.mlir.bulk import STAND_IN, without_weights
+from tracer.formats.stablehlo.symbols import SymbolTable
 from tracer.wire.mlir.logs import find_modules
 from tracer.wire.mlir.operations import parse_operation
 from tracer.wire.mlir.scanner import STRING, Scanner
 from tracer.wire.mlir.syntax import Operation
+from tracer.wire.mlir.weights import STAND_IN, without_weights
 
 _ALIAS = re.compile(r"^([#!][\w$.\-]+)\s*=\s*+(?!loc\().*", re.M)
 _LOCATION = re.compile(rf"{STRING}|( ?\bloc\()")
@@ -25,11 +25,11 @@ class ModuleText:
     """
 
     def __init__(self, source: Source, number: int | None) -> None:
-        modules = [one for one in find_modules(source.data)[0] if Symbols(one).functions]
+        modules = [one for one in find_modules(source.data)[0] if SymbolTable(one).functions]
         self._module = modules[(number or 1) - 1]
         self._weights = without_weights(source.data)[1]
         self._text = str(self._module.span.text)
-        self.functions = Symbols(self._module).functions
+        self.functions = SymbolTable(self._module).functions
 
     def whole(self) -> str:
         """The module without the log round it."""

@@ -60,7 +60,7 @@ class Attention(Meaning):
         scores = (*batch, query[-2], keys)
         mask = dict(zip(self.extras, operands[3:])).get("mask")
         if mask and mask.shape is not None:
-            scope.stretch_to(mask.shape, scores, "mask")
+            scope.broadcast_to(mask.shape, scores, "mask")
         return [Fact(dtype, (*scores[:-1], value[-1])), Fact(dtype, scores)][:count]
 
     def _expanded_heads(self, scope: Scope, query: Shape, shared: Shape) -> Shape:
@@ -108,7 +108,7 @@ class Rotary(Meaning):
         axis = scope.axis(-1, len(shape))
         if known := [table.shape for table in tables if table.shape]:
             *rows, columns = scope.same_shape(known[0], known[-1], "cosines and sines")
-            scope.stretch_to(tuple(rows), shape[:-1], "angles")
+            scope.broadcast_to(tuple(rows), shape[:-1], "angles")
             rotated = columns if self.per_element else 2 * columns
             scope.at_most(rotated, shape[-1], what="rotated part and head", axis=axis)
         return Fact(data.dtype, shape)

@@ -28,9 +28,9 @@ class ShapeOf(Meaning):
         (data,) = operands
         shape = data.shape
         if shape is None and self.part == "shape":
-            return Fact(self.dtype, scope.blank(1, scope.lost(data)))
+            return Fact(self.dtype, scope.unknown_shape(1, scope.lost(data)))
         if shape is None:
-            return Fact(self.dtype, (), scope.blank(1, scope.lost(data)))
+            return Fact(self.dtype, (), scope.unknown_shape(1, scope.lost(data)))
         if self.part == "shape":
             sizes = shape[self.start : self.end]
             return Fact(self.dtype, (len(sizes),), sizes)

@@ -74,7 +74,7 @@ class Pointwise(Meaning):
             return None
         if self.params and self.function != "clip":
             return None
-        columns = [stretched(fact, shape) for fact in operands]
+        columns = [broadcast_contents(fact, shape) for fact in operands]
         rows = ((*row, *self.params) for row in zip(*columns))
         return tuple([arithmetic.apply(scope, self.function, row, dtype) for row in rows])
 
@@ -91,7 +91,7 @@ class Pointwise(Meaning):
         return made
 
 
-def stretched(fact: Fact, shape: Shape) -> Sequence[Element]:
+def broadcast_contents(fact: Fact, shape: Shape) -> Sequence[Element]:
     """A fact's contents, broadcast to a small shape whose sizes are all numbers."""
     sizes = [size for size in shape if isinstance(size, int)]
     count = Fact(None, shape).size or 0
@@ -120,7 +120,7 @@ class PerChannel(Meaning):
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, vector = operands
-        return Fact(data.dtype, along(scope, data, self.axis, {self.what: vector}))
+        return Fact(data.dtype, match_channels(scope, data, self.axis, {self.what: vector}))
 
     @property
     def has_values(self) -> bool:
@@ -133,7 +133,7 @@ class PerChannel(Meaning):
         )
 
 
-def along(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shape:
+def match_channels(scope: Scope, data: Fact, axis: int, vectors: dict[str, Fact]) -> Shape:
     """Requires each vector to have one element per index of `axis`, and gives the data's shape."""
     shape = scope.shape(data)
     axis = scope.axis(axis, len(shape))

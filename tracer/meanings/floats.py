@@ -16,7 +16,7 @@ from tracer.dims import Dim, Expr
 from tracer.dims.expr import all_terms
 from tracer.facts.fact import Element, Limit, Ratio
 from tracer.facts.scope import Scope
-from tracer.meanings.rounding import PRECISION, ROUNDINGS, last_agreeing, rounded
+from tracer.meanings.rounding import PRECISION, ROUNDINGS, largest_agreeing_size, rounded
 
 _USUAL_SIZE = 65_536
 _LARGEST_MULTIPLIER = (
@@ -155,7 +155,9 @@ def _to_integer(number: Ratio, rounding: str, dtype: str) -> Ratio | None:
     if number.factor is not None and isinstance(bottom, int):
         times = round(number.factor * bottom)
         limits = (
-            Limit(top // times, last_agreeing(number.factor, times, bottom, rounding, dtype)),
+            Limit(
+                top // times, largest_agreeing_size(number.factor, times, bottom, rounding, dtype)
+            ),
         )
     elif not number.exact:
         # A float quotient is off by less than top/bottom / 2**precision. A true quotient that is

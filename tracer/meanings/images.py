@@ -48,7 +48,7 @@ def max_pool_indices(pool: Pool, counts_batch: bool, data: Array, *_: Array) -> 
     return np.asarray(starts + pixels * data.shape[-1] + np.arange(data.shape[-1]))
 
 
-def boxes_resized(
+def crop_and_resize(
     method: str, outside: float, data: Array, boxes: Array, owners: Array, size: Array
 ) -> Array:
     """CropAndResize. A box is (top, left, bottom, right); the first pixel is 0 and the last 1."""

@@ -12,7 +12,7 @@ from tracer.dims import Dim, add_up
 from tracer.dims.division import halves_merged
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.meanings.elementwise import stretched
+from tracer.meanings.elementwise import broadcast_contents
 from tracer.meanings.meaning import Array, Meaning
 
 
@@ -199,10 +199,10 @@ class BroadcastTo(Meaning):
         if self.both_ways:
             shape = scope.broadcast([scope.shape(data), shape])
         elif data.shape is not None:
-            shape = scope.stretch_to(data.shape, shape)
+            shape = scope.broadcast_to(data.shape, shape)
         result = Fact(data.dtype, shape)
         if data.contents is not None and result.is_small:
-            result.contents = tuple(stretched(data, shape))
+            result.contents = tuple(broadcast_contents(data, shape))
         return result
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:

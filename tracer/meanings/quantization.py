@@ -9,7 +9,7 @@ from tracer import dims
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 from tracer.ir.constant import Quantization
-from tracer.meanings.elementwise import aligned_to_axis, along
+from tracer.meanings.elementwise import aligned_to_axis, match_channels
 from tracer.meanings.meaning import Array, Meaning
 
 
@@ -19,7 +19,7 @@ def block_counts(shape: Shape, block: Sequence[int]) -> Shape:
 
 
 def _is_per_channel(shape: Shape | None) -> bool:
-    return shape is not None and len(shape) == 1 and dims.never_one(shape[0])
+    return shape is not None and len(shape) == 1 and dims.is_never_one(shape[0])
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -44,7 +44,7 @@ class Rescaling(Meaning):
             counts = block_counts(scope.shape(data, len(self.block)), self.block)
             scope.same_shape(counts, scale, "blocks and scales")
         elif shape is not None and self.axis is not None and _is_per_channel(scale):
-            shape = along(scope, data, self.axis, {"scale": operands[1]})
+            shape = match_channels(scope, data, self.axis, {"scale": operands[1]})
         return Fact(self.dtype, shape, None, data.cause)
 
     def factors(self, data: Array, *given: Array) -> list[Array]:

@@ -9,7 +9,7 @@ from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings import arithmetic
-from tracer.meanings.elementwise import aligned_to_axis, along, stretched
+from tracer.meanings.elementwise import aligned_to_axis, broadcast_contents, match_channels
 from tracer.meanings.meaning import Array, Meaning
 
 # For each reduction: the pointwise function that it repeats, and its result on no elements.
@@ -47,7 +47,9 @@ class Reduce(Meaning):
             # Broadcasting the result's indices back tells where each element goes.
             indices = tuple(range(result.size or 0))
             groups: dict[Element, list[Element]] = {index: [] for index in indices}
-            for index, one in zip(stretched(Fact(None, kept, indices), shape), data.contents or ()):
+            for index, one in zip(
+                broadcast_contents(Fact(None, kept, indices), shape), data.contents or ()
+            ):
                 groups[index].append(one)
             function, empty = _FOLDS[self.function]
             result.contents = tuple(
@@ -208,7 +210,7 @@ class BatchNorm(Meaning):
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, *vectors = operands
         named = dict(zip(("scale", "bias", "mean", "variance"), vectors))
-        return Fact(data.dtype, along(scope, data, self.axis, named))
+        return Fact(data.dtype, match_channels(scope, data, self.axis, named))
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         data, *vectors = operands

@@ -144,7 +144,7 @@ class DropAxes(Regrouping):
         axes = range(len(shape)) if self.axes is None else scope.axes(self.axes, len(shape))
         if self.axes is None or self.lenient:
             for size in (shape[axis] for axis in axes):
-                if size != 1 and not dims.never_one(size):
+                if size != 1 and not dims.is_never_one(size):
                     open_rank = scope.cause(
                         CauseKind.UNTRACKED, f"its rank drops where {size} is 1"
                     )

@@ -31,7 +31,7 @@ def rounded(number: float, dtype: str | None) -> float | None:
 
 
 @lru_cache(maxsize=256)
-def last_agreeing(factor: float, top: int, bottom: int, rounding: str, dtype: str) -> int:
+def largest_agreeing_size(factor: float, top: int, bottom: int, rounding: str, dtype: str) -> int:
     """The greatest size up to which size*factor in `dtype` and size*top/bottom round alike.
 
     Trying every size would be too slow. Take the sizes with one remainder modulo `bottom` whose

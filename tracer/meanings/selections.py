@@ -10,6 +10,7 @@ from typing import Any
 
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
+from tracer.meanings.elementwise import aligned_to_axis
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.movement import with_size
 
@@ -44,7 +45,7 @@ def sorted_segments(function: str, data: Array, ids: Array, count: Array | None 
     return np.where(sizes, made / sizes**power if power else made, int(function == "prod"))
 
 
-def made_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Array:
+def dense_from_sparse(indices: Array, shape: Array, values: Array, rest: Array) -> Array:
     """The dense form of a sparse tensor, with `rest` where it has no entry."""
     import numpy as np
 
@@ -94,7 +95,7 @@ def bucket_numbers(boundaries: tuple[float, ...], data: Array) -> Array:
     return np.asarray(np.searchsorted(np.array(boundaries, np.float32), data, "right"))
 
 
-def sorted_places(side: Any, rows: Array, values: Array) -> Array:
+def search_sorted_rows(side: Any, rows: Array, values: Array) -> Array:
     """NumPy's searchsorted for each row. `side` is "left" or "right"."""
     import numpy as np
 
@@ -102,7 +103,7 @@ def sorted_places(side: Any, rows: Array, values: Array) -> Array:
         raise ValueError("a row is not sorted")
     if rows.ndim == 1:
         return np.asarray(np.searchsorted(rows, values, side))
-    return np.reshape([sorted_places(side, *pair) for pair in zip(rows, values)], values.shape)
+    return np.reshape([search_sorted_rows(side, *pair) for pair in zip(rows, values)], values.shape)
 
 
 def band_part(matrix: Array, below: Array, above: Array) -> Array:
@@ -157,3 +158,31 @@ def rolled(data: Array, shifts: Array, axes: Array) -> Array:
     import numpy as np
 
     return np.roll(data, shifts.ravel().tolist(), axes.ravel().tolist())
+
+
+def bags(
+    function: str,
+    table: Array,
+    indices: Array,
+    starts: Array,
+    weights: Array | None = None,
+    skipped: int | None = None,
+    empty_row: int = -1,
+) -> Array:
+    """The "sum", "mean" or "max" of each bag of table rows. A bag runs from one start to the next.
+
+    The row `skipped` is ignored. A bag with no rows gives the table's `empty_row`, or zeros.
+    """
+    import numpy as np
+
+    if (indices < 0).any():
+        raise IndexError("an index is negative")
+    rows = (
+        table[indices] if weights is None else table[indices] * aligned_to_axis(weights, 0, table)
+    )
+    owners = np.searchsorted(starts, np.arange(len(indices)), "right") - 1
+    kept = indices != skipped
+    made = sorted_segments(function, rows[kept], owners[kept], np.array(len(starts)))
+    if empty_row >= 0:
+        made[np.bincount(owners, minlength=len(starts)) == 0] = table[empty_row]
+    return made

@@ -11,9 +11,9 @@ from tracer.dims import CauseKind, Dim, ceil_div, product
 from tracer.facts.details import GroupSizes, WindowSizes
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
-from tracer.meanings.contract import with_wide_integers
 from tracer.meanings.layout import Slide, channels_last_order, spatial_axes
 from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.products import with_wide_integers
 
 
 @dataclass(slots=True)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from tracer import dims
 from tracer.analyses.report import Report
 from tracer.analyses.unknowns import why_unknown
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.formats.stamps import Stamps, overwritten
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
 from tracer.public.shapes import Shape, shape_of
 from tracer.public.values import attributes_of, value_of
 from tracer.render.causes import cause_text
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import safe
 from tracer.render.words import fact_text, plural
 from tracer.steps import record
 from tracer.steps.record import Ref, Visit
@@ -66,7 +66,7 @@ class Tensor:
     @property
     def name(self) -> str:
         """What the file calls it, or else its id."""
-        return title(self._native)
+        return value_name(self._native)
 
     @property
     def dtype(self) -> str | None:

@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tracer.analyses.report import Report
-from tracer.engine.naming import offer, spellings
+from tracer.engine.naming import all_names, suggestions
 from tracer.engine.run import collector_paused
 from tracer.formats.stamps import Stamps
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About
 from tracer.public.graph import Body, Listing, Op, Tensor, Views
 from tracer.render.document import Json, all_diagnostics, document
-from tracer.render.ink import Ink
 from tracer.render.log import log_lines
 from tracer.render.notebook import as_html
+from tracer.render.style import TextStyle
 from tracer.render.view import DisplayOptions
 
 if TYPE_CHECKING:
@@ -87,14 +87,16 @@ class Result:
     def op(self, name: str) -> Op:
         """The op of that name; of several, the first. Raises InputError if there is none."""
         if name not in self._ops:
-            raise InputError(f"there is no op named {name!r}; {offer(name, self._ops, 'op')}")
+            raise InputError(f"there is no op named {name!r}; {suggestions(name, self._ops, 'op')}")
         return self._ops[name]
 
     def tensor(self, name: str) -> Tensor:
         """A tensor by id or name, as `op` finds an op."""
         if name not in self._tensors:
             names = [tensor.name for tensor in self._tensors.values()]
-            raise InputError(f"there is no tensor named {name!r}; {offer(name, names, 'tensor')}")
+            raise InputError(
+                f"there is no tensor named {name!r}; {suggestions(name, names, 'tensor')}"
+            )
         return self._tensors[name]
 
     @cached_property
@@ -131,10 +133,10 @@ class Result:
             return summary_json(self._report, depth=1)
 
     def __repr__(self) -> str:
-        return "\n".join(log_lines(self._report, DisplayOptions(), Ink()))
+        return "\n".join(log_lines(self._report, DisplayOptions(), TextStyle()))
 
     def _repr_html_(self) -> str:
-        return as_html(log_lines(self._report, DisplayOptions(), Ink(colour=True)))
+        return as_html(log_lines(self._report, DisplayOptions(), TextStyle(colour=True)))
 
     @cached_property
     def _about(self) -> About:
@@ -163,5 +165,5 @@ class Result:
                 pairs += [(ref, value)] if ref else []
         pairs += zip(trace.main.outputs, trace.main.graph.outputs)
         found = [(self._views.tensor(ref, value), value) for ref, value in pairs if value]
-        others = {name: one for one, value in reversed(found) for name in spellings(value)}
+        others = {name: one for one, value in reversed(found) for name in all_names(value)}
         return others | {value.id: one for one, value in reversed(found)}

@@ -8,8 +8,8 @@ from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.public.graph import Listing, Op
 from tracer.render.document import Json
-from tracer.render.ink import Ink
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle
 from tracer.render.targets import answer_json, answer_lines, wrong_format_text
 from tracer.targets.checker import check
 from tracer.targets.registry import release_named
@@ -39,4 +39,6 @@ class TargetResult:
         return answer_json(self._answer, self._format)
 
     def __repr__(self) -> str:
-        return "\n".join(answer_lines(self._answer, self._format, DisplayNames(self._trace), Ink()))
+        return "\n".join(
+            answer_lines(self._answer, self._format, DisplayNames(self._trace), TextStyle())
+        )

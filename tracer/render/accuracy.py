@@ -20,9 +20,9 @@ from tracer.compare.measured import (
 from tracer.compare.thresholds import LEAST_COSINE, MOST_FLIPS, MOST_KL
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Rescaling
 from tracer.render.document import Json
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import DisplayNames
-from tracer.render.words import plural, some
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.words import first_few, plural
 from tracer.steps.record import Visit
 
 _MOST_LAYERS = 5
@@ -76,11 +76,11 @@ def _indices(part: AxisPart) -> str:
     if first == last:
         return f"index {first} of axis {part.axis} is"
     is_run = last - first + 1 == len(part.indices)
-    listed = f"{first} to {last}" if is_run else some([*map(str, part.indices)])
+    listed = f"{first} to {last}" if is_run else first_few([*map(str, part.indices)])
     return f"indices {listed} of axis {part.axis} are"
 
 
-def layer_lines(result: Measurement, ink: Ink) -> Iterator[str]:
+def layer_lines(result: Measurement, style: TextStyle) -> Iterator[str]:
     shown = [one for one in result.layers[:_MOST_LAYERS] if not one.is_exact]
     if not shown or len(result.layers) < 2:
         return
@@ -88,7 +88,7 @@ def layer_lines(result: Measurement, ink: Ink) -> Iterator[str]:
     head = "own error, worst first"
     width = max(len(head) - 2, *map(len, names))
     where = f"  (on {result.inspected} of the samples)" * (result.inspected < result.samples)
-    yield f"  {ink('strong', head.ljust(width + 2))}     SQNR  why{where}"
+    yield f"  {style('strong', head.ljust(width + 2))}     SQNR  why{where}"
     for name, one in zip(names, shown):
         yield f"    {name:{width}}  {own_figure(one):>7}  {cause_text(one.cause)}".rstrip()
 
@@ -147,20 +147,22 @@ def cause_text(cause: MeasuredCause | None) -> str:
     rest, channels = f"{large} and the rest {small}, with one step of {step}", cause.channels
     if len(channels) == 1:
         return f"outlier: channel {channels[0]} of {tensor} reaches {rest}"
-    return f"outliers: channels {some([*map(str, channels)])} of {tensor} reach {rest}"
+    return f"outliers: channels {first_few([*map(str, channels)])} of {tensor} reach {rest}"
 
 
-def float_layer_lines(search: FloatLayers, layers: Sequence[OwnError], ink: Ink) -> Iterator[str]:
+def float_layer_lines(
+    search: FloatLayers, layers: Sequence[OwnError], style: TextStyle
+) -> Iterator[str]:
     if search.outcome != "found":
         clips = any(one.cause and one.cause.kind == "clipping" for one in layers[:1])
         is_miscalibrated = clips and search.outcome == "no-list"
         yield f"  {_MISCALIBRATED if is_miscalibrated else _NOT_FOUND[search.outcome]}"
         return
-    names = some([_main_op(ops) for ops in search.layers])
+    names = first_few([_main_op(ops) for ops in search.layers])
     worst = max(search.outputs, key=lambda one: (bool(use_figures(one)), one.limit_ratio))
     figures = ", ".join(use_figures(worst)) or f"SQNR {decibels(worst.whole.sqnr)}"
     count = f"{len(search.layers)} of {search.among} layers"
-    yield f"  {ink('fix', 'keep in float:')} {names} ({count})"
+    yield f"  {style('fix', 'keep in float:')} {names} ({count})"
     yield f"    tried on {plural(search.samples, 'sample')}, in trace's own arithmetic: {figures}"
     if search.exclusion:
         yield f"    for {search.exclusion.quantiser}: {safe(_argument(search.exclusion))}"

@@ -12,6 +12,7 @@ from typing import Any
 
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.graph import Graph, Node
+from tracer.ir.origin import Origin
 from tracer.ir.types import Declared, DeclaredFormula
 
 _MOST_ITEMS = 64  # in one attribute, at all depths; readers leave only longer lists in the file
@@ -90,3 +91,16 @@ class _AttributeWriter:
         if is_at_hand and is_small and (elements := constant.elements()) is not None:
             tensor["values"] = self.items(elements)
         return tensor
+
+
+def origin_json(origin: Origin) -> dict[str, object]:
+    """Only the fields that the file has."""
+    if not origin:
+        return {}
+    fields = {
+        "module": origin.module,
+        "module_class": origin.kind,
+        "source": origin.source,
+        "source_names": list(origin.names),
+    }
+    return {key: value for key, value in fields.items() if value}

@@ -6,13 +6,13 @@ import json
 from collections.abc import Sequence
 from math import inf
 
-from tracer.analyses.sizes import Allowed, Conditions
+from tracer.analyses.sizes import AllowedSizes, Conditions
 from tracer.dims import Cause, CauseKind, Dim, Symbol
 from tracer.engine.record import Assumption
 from tracer.facts.scope import Relation
 from tracer.ir.graph import Value
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import safe
 from tracer.render.words import dim_text, joined
 from tracer.steps.finding import Requirement
 from tracer.steps.record import Visit
@@ -110,7 +110,7 @@ def _broadcast_text(sizes: Sequence[Dim]) -> str:
     return f"{{{', '.join(map(dim_text, sizes))}}} are equal or 1"
 
 
-def _allowed_texts(allowed: Allowed) -> list[str]:
+def _allowed_texts(allowed: AllowedSizes) -> list[str]:
     name, low, high, period = allowed.name, allowed.low, allowed.high, allowed.period
     if allowed.only is not None or low == high:
         sizes = [low] if allowed.only is None else list(allowed.only)

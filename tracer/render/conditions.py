@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tracer import dims
-from tracer.analyses.sizes import Allowed, Conditions
+from tracer.analyses.sizes import AllowedSizes, Conditions
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import Min
 from tracer.facts.scope import Relation
@@ -56,7 +56,7 @@ def _listed(names: Sequence[str]) -> str:
     return f"{names[0]}, {names[1]}, ..., {names[-1]} ({len(names):,} sizes)"
 
 
-def _sizes_text(allowed: Allowed, is_plural: bool) -> str:
+def _sizes_text(allowed: AllowedSizes, is_plural: bool) -> str:
     """The words that follow "H is" or "H and W are"."""
     low, high, period = allowed.low, allowed.high, allowed.period
     if allowed.only is not None or low == high:
@@ -135,7 +135,7 @@ def _broadcast_text(sizes: Sequence[Dim]) -> str:
         if isinstance(other, int):
             return f"{dim_text(size)} is {other:,} or 1"
         if (cap := _cap(other, size)) is not None and dims.least(cap) >= 1:
-            alone = "" if dims.never_one(cap) else f", unless {dim_text(cap)} is 1"
+            alone = "" if dims.is_never_one(cap) else f", unless {dim_text(cap)} is 1"
             return f"{dim_text(size)} is at most {count_text(cap)}{alone}"
     return f"{dim_text(sizes[0])} equals {dim_text(sizes[1])}, unless one is 1"
 

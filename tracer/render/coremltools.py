@@ -10,7 +10,7 @@ from tracer.dims import Dim
 from tracer.engine.record import Trace
 from tracer.ir.graph import Value
 from tracer.ir.order import operands
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.view import DisplayOptions
 from tracer.steps.record import TracedBody
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tracer.analyses.cost import as_given, byte_count, own_macs
+from tracer.analyses.cost import byte_count, own_macs, with_data_sizes
 from tracer.dims import Dim
 from tracer.engine.record import Trace
-from tracer.render.words import dim_text, joined, large, stated
+from tracer.render.words import dim_json, dim_text, joined, si_text
 from tracer.steps.record import Visit
 
 _LONGEST_FORMULA = 90
@@ -14,8 +14,8 @@ _LONGEST_FORMULA = 90
 def cost_json(visit: Visit, trace: Trace | None = None) -> dict[str, int | str | None]:
     macs, size = _costs(visit, trace)
     return {
-        "macs": None if macs is None else stated(macs),
-        "output_bytes": None if size is None else stated(size),
+        "macs": None if macs is None else dim_json(macs),
+        "output_bytes": None if size is None else dim_json(size),
     }
 
 
@@ -43,7 +43,7 @@ def is_short(dim: Dim) -> bool:
 
 def amount_text(dim: Dim, unit: str = "") -> str:
     if isinstance(dim, int):
-        return large(dim, unit)
+        return si_text(dim, unit)
     text = dim_text(dim)
     if len(text) > _LONGEST_FORMULA:
         text = text[: max(text.rfind(" + ", 0, _LONGEST_FORMULA), 40)] + " + ... (see --json)"
@@ -55,4 +55,4 @@ def _costs(visit: Visit, trace: Trace | None) -> list[Dim | None]:
     sizes = [byte_count(ref) for ref in visit.outputs if ref]
     total = None if None in sizes else sum([size for size in sizes if size is not None])
     found = (own_macs(visit), total)
-    return [as_given(trace, one) if trace and one is not None else one for one in found]
+    return [with_data_sizes(trace, one) if trace and one is not None else one for one in found]

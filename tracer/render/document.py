@@ -9,18 +9,17 @@ from tracer.analyses.layout import spelled
 from tracer.analyses.report import Report
 from tracer.analyses.unknowns import shown_symbols, why_unknown
 from tracer.dims import Dim, Expr
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Assumption
 from tracer.facts.fact import Items
 from tracer.ir.graph import Value
 from tracer.render import causes
-from tracer.render.attributes import attributes_json, quantization_json
+from tracer.render.attributes import attributes_json, origin_json, quantization_json
 from tracer.render.cost import cost_json, given_json
-from tracer.render.findings.telling import errors_first, tell
+from tracer.render.findings.text import errors_first, finding_text
 from tracer.render.names import DisplayNames
-from tracer.render.origins import origin_json
 from tracer.render.view import DisplayOptions
-from tracer.render.words import shown_contents, stated
+from tracer.render.words import dim_json, shown_contents
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, TracedBody, Visit
 
@@ -31,7 +30,7 @@ _WHOLE = DisplayNames()
 
 
 def shape_json(shape: Sequence[Dim] | None) -> list[int | str | None] | None:
-    return None if shape is None else [stated(dim) for dim in shape]
+    return None if shape is None else [dim_json(dim) for dim in shape]
 
 
 def document(report: Report, view: DisplayOptions | None = None) -> Json:
@@ -63,7 +62,7 @@ def all_diagnostics(report: Report) -> list[tuple[Visit | None, Json]]:
 def diagnostics(report: Report, findings: Sequence[Finding]) -> list[Json]:
     found = []
     for finding in errors_first(findings):
-        told = tell(report, finding, _WHOLE)
+        told = finding_text(report, finding, _WHOLE)
         op = finding.site.top.node.name if finding.site else None
         entry = {
             "code": finding.code,
@@ -77,7 +76,7 @@ def diagnostics(report: Report, findings: Sequence[Finding]) -> list[Json]:
 
 def end_json(report: Report, value: Value, ref: Ref, view: DisplayOptions | None = None) -> Json:
     """An input or an output of the model."""
-    return {"name": title(value)} | _tensor(report, value, ref, view or DisplayOptions())
+    return {"name": value_name(value)} | _tensor(report, value, ref, view or DisplayOptions())
 
 
 def _tensor(report: Report, value: Value, ref: Ref, view: DisplayOptions) -> Json:
@@ -91,14 +90,14 @@ def _tensor(report: Report, value: Value, ref: Ref, view: DisplayOptions) -> Jso
     if fact.contents and "int" in (fact.dtype or "") and (texts := shown_contents(fact)):
         sizes = zip(fact.contents, texts)
         tensor["contents"] = [
-            stated(n) if isinstance(n, int | Expr) and t != "?" else None for n, t in sizes
+            dim_json(n) if isinstance(n, int | Expr) and t != "?" else None for n, t in sizes
         ]
     if isinstance(held := fact.held, Items):
         item = held.element and {
             "dtype": held.element.dtype,
             "shape": shape_json(held.element.shape),
         }
-        tensor["list"] = {"length": stated(held.length), "item": item}
+        tensor["list"] = {"length": dim_json(held.length), "item": item}
     if value.quantization:
         tensor["quantization"] = quantization_json(value.quantization, view.everything)
     if view.layout and (layout := spelled(report.roles.get(ref))):
@@ -141,13 +140,12 @@ def _constants(report: Report, view: DisplayOptions) -> list[Json]:
 
 def _assumption(one: Assumption) -> Json:
     reason = causes.assumption_text(one, _WHOLE)
-    return {"constant": title(one.constant), "value": one.value, "reason": reason}
+    return {"constant": value_name(one.constant), "value": one.value, "reason": reason}
 
 
 def _note(one: Assumption) -> Json:
-    message = (
-        f"{title(one.constant)} = {causes.value_text(one)}, {causes.assumption_text(one, _WHOLE)}"
-    )
+    reason = causes.assumption_text(one, _WHOLE)
+    message = f"{value_name(one.constant)} = {causes.value_text(one)}, {reason}"
     return {
         "code": "assumed-constant",
         "severity": "note",

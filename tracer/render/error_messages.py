@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tracer.ir.errors import InputError
-from tracer.render.ink import safe
+from tracer.render.style import safe
 
 
 def error_message(error: Exception) -> str:

@@ -12,9 +12,9 @@ from tracer.ir.constant import Absent, Quantization
 from tracer.ir.dtypes import INTEGERS, WIDE_INTEGERS, integer_range
 from tracer.render.attributes import quantization_json, value_json
 from tracer.render.cost import amount_text
-from tracer.render.folding import one_name
-from tracer.render.ink import elided, safe
-from tracer.render.words import large, plural, stated
+from tracer.render.name_folding import one_name
+from tracer.render.style import elided, safe
+from tracer.render.words import dim_json, plural, si_text
 
 _MOST_LISTED, _WIDEST = 4, 30  # of a list's items
 
@@ -70,7 +70,7 @@ def feed_json(feed: Feed) -> Iterator[tuple[str, Any]]:
 def cache_texts(cache: Cache, unit: str) -> Iterator[str]:
     """The lines for a cache. `unit` is the word for one position in it, such as "token"."""
     names = [one.name for one in cache.tensors]
-    sizes = [] if cache.byte_count is None else [large(cache.byte_count, "B")]
+    sizes = [] if cache.byte_count is None else [si_text(cache.byte_count, "B")]
     if cache.token_bytes is not None:
         sizes.insert(0, f"{amount_text(cache.token_bytes, 'B')} per {unit}")
     count = plural(len(names), "tensor" if cache.is_explicit else "variable")
@@ -95,6 +95,6 @@ def cache_json(cache: Cache) -> dict[str, Any]:
         "kept_by": "caller" if cache.is_explicit else "model",
         "update": "appended" if cache.is_appended else "replaced",
         "tensors": [{"name": one.name, "output": one.output} for one in cache.tensors],
-        "bytes_per_token": None if cache.token_bytes is None else stated(cache.token_bytes),
+        "bytes_per_token": None if cache.token_bytes is None else dim_json(cache.token_bytes),
         "bytes": cache.byte_count,
     }

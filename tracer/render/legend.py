@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from tracer.analyses.report import Report
 from tracer.analyses.unknowns import shown_symbols
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.render import causes
 from tracer.render.conditions import conditions_line
-from tracer.render.ink import Ink
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle
 from tracer.render.words import plural
 from tracer.steps.record import Ref
 
@@ -23,16 +23,20 @@ def basis_mark(trace: Trace, ref: Ref) -> str:
     return "~" if ref in trace.assumed else "*" if ref in trace.adopted else ""
 
 
-def legend_lines(report: Report, names: DisplayNames, ink: Ink) -> Iterator[str]:
+def legend_lines(report: Report, names: DisplayNames, style: TextStyle) -> Iterator[str]:
     trace = report.trace
     if trace.assumptions:
-        yield ink("assumed", "~") + " rests on constants whose bytes are absent (see --const):"
-        rows = [(names.text(title(a.constant)), causes.value_text(a)) for a in trace.assumptions]
+        yield style("assumed", "~") + " rests on constants whose bytes are absent (see --const):"
+        rows = [
+            (names.text(value_name(a.constant)), causes.value_text(a)) for a in trace.assumptions
+        ]
         wide, long = (min(max(map(len, column)), 40) for column in zip(*rows))
         for (name, value), assumption in zip(rows, trace.assumptions):
             yield f"  {name:{wide}}  {value:{long}}  {causes.assumption_text(assumption, names)}"
     if trace.adopted:
-        yield ink("assumed", "*") + " is the shape that the file stores, where none can be inferred"
+        yield (
+            style("assumed", "*") + " is the shape that the file stores, where none can be inferred"
+        )
     symbols = shown_symbols(trace)
     yield from (
         f"{one} {causes.symbol_text(one, names, _LONGEST_BOUND)}" for one in symbols[:_MOST_SYMBOLS]
@@ -42,6 +46,6 @@ def legend_lines(report: Report, names: DisplayNames, ink: Ink) -> Iterator[str]
     if trace.options.data_sizes:
         from tracer.render.cost import given_text
 
-        yield ink("assumed", given_text(trace) or "")
+        yield style("assumed", given_text(trace) or "")
     for line in (conditions_line(report.conditions), causes.limits_line(report.conditions)):
-        yield from ink.wrapped(line) if line else ()
+        yield from style.wrapped(line) if line else ()

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 from tracer.compare.measured import Measured, Measurement, NonFinite, is_quantised
 from tracer.compare.record import Comparison, Region
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.render import accuracy
 from tracer.render.document import Json
-from tracer.render.folding import grouped_names, one_name
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.name_folding import grouped_names, one_name
 from tracer.render.names import DisplayNames
-from tracer.render.words import plural, shape_text, some
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.words import first_few, plural, shape_text
 from tracer.steps.record import Visit
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -26,11 +26,11 @@ _FLOAT16_MAX = 65504
 _WHOLE = DisplayNames()
 
 
-def failure_lines(runtime: str, kind: str, message: str, ink: Ink) -> Iterator[str]:
+def failure_lines(runtime: str, kind: str, message: str, style: TextStyle) -> Iterator[str]:
     if kind == "timeout":
-        yield f"{ink('warning', runtime)} was stopped after {message}; --timeout allows more"
+        yield f"{style('warning', runtime)} was stopped after {message}; --timeout allows more"
         return
-    yield f"{ink('warning', runtime)} {'crashed' if kind == 'crashed' else 'refused the model'}:"
+    yield f"{style('warning', runtime)} {'crashed' if kind == 'crashed' else 'refused the model'}:"
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     yield from (f"  {elided(safe(line), 400)}" for line in lines[:_MOST_QUOTED])
 
@@ -56,52 +56,55 @@ def figures(one: Measured) -> str:
     return f"max error {one.max_error:.3g}, cosine {one.cosine:.6f}, SQNR {brief(one)}"
 
 
-def measured_lines(comparison: Comparison, result: Measurement, ink: Ink) -> Iterator[str]:
+def measured_lines(comparison: Comparison, result: Measurement, style: TextStyle) -> Iterator[str]:
     source = f"seed {result.seed}"
     if not result.is_made_up:
         source = f"{plural(result.samples, 'sample')} of {safe(result.source or 'your data')}"
     shapes = {name: shape_text(shape) for name, shape in result.inputs.items()}
     sizes = " ".join([f"{one_name(names)} {shape}" for names, shape in grouped_names(shapes)])
     runtimes = " and ".join(dict.fromkeys(result.runtimes))
-    yield f"{ink('strong', 'measured')} in {runtimes}, on {source}: {elided(sizes, 200)}"
-    for stop in result.stops:
-        lines = failure_lines(f"{stop.side}: {stop.runtime}", stop.kind, stop.message, ink)
+    yield f"{style('strong', 'measured')} in {runtimes}, on {source}: {elided(sizes, 200)}"
+    for stop in result.failures:
+        lines = failure_lines(f"{stop.side}: {stop.runtime}", stop.kind, stop.message, style)
         yield from (f"  {line}" for line in lines)
     if len(result.tensors) > 1:
-        yield from _plot(result.tensors, ink)
-    yield from _output_lines(result, ink)
-    if result.unmeasured > 0 and not result.stops:
+        yield from _plot(result.tensors, style)
+    yield from _output_lines(result, style)
+    if result.unmeasured > 0 and not result.failures:
         yield f"  {plural(result.unmeasured, 'output')} not measured: random, or no fixed array"
     for region in comparison.having("undecided")[:_MOST_REGIONS]:
         if evidence := evidence_text(region, result):
             yield f"  undecided at {_ops(region.after or region.before)}; {evidence}"
-    yield from (f"  {ink('warning', _non_finite(one))}" for one in result.non_finite)
+    yield from (f"  {style('warning', _non_finite(one))}" for one in result.non_finite)
     # In a quantised model errors add up, and where they pass a limit says little.
     if (first := result.first) and not (is_quantised(first.precision) and len(result.layers) > 1):
-        yield from _first_difference_lines(first, result, ink)
+        yield from _first_difference_lines(first, result, style)
     if result.first or result.is_quantised:
-        yield from accuracy.layer_lines(result, ink)
+        yield from accuracy.layer_lines(result, style)
     if result.float_layers:
-        yield from accuracy.float_layer_lines(result.float_layers, result.layers, ink)
+        yield from accuracy.float_layer_lines(result.float_layers, result.layers, style)
     if result.is_noise:
         yield "  made-up input says nothing of a quantised model's accuracy; give --data"
 
 
-def _output_lines(result: Measurement, ink: Ink) -> Iterator[str]:
+def _output_lines(result: Measurement, style: TextStyle) -> Iterator[str]:
     """Lines for the outputs. Of many, it shows those nearest to their limits, and caches last."""
     ranked = sorted(
         result.scored,
         key=lambda j: (j.whole.agrees, not j.is_blurred, j.kind == "cache", -j.limit_ratio),
     )
     for one in [one for one in result.scored if one in ranked[:_MOST_OUTPUTS]]:
-        word = ink("fix", "agrees") if one.whole.agrees else ink("error", "differs")
+        word = style("fix", "agrees") if one.whole.agrees else style("error", "differs")
         if one.is_blurred:
-            word = ink("warning", "is blurred")
+            word = style("warning", "is blurred")
         elif one.is_inconclusive:
-            word = ink("warning", "is past a limit")
+            word = style("warning", "is past a limit")
         elif result.is_noise:
-            word = "is close" if one.whole.agrees else ink("warning", "is far off")
-        head, text = f"  output {safe(title(one.whole.before.native))} {word}:", figures(one.whole)
+            word = "is close" if one.whole.agrees else style("warning", "is far off")
+        head, text = (
+            f"  output {safe(value_name(one.whole.before.native))} {word}:",
+            figures(one.whole),
+        )
         if (
             one.limit_ratios.get("whole", 0) > 1
             and math.isfinite(one.whole.sqnr)
@@ -123,14 +126,14 @@ def _least(one: Measured) -> str:
     return f"{-20 * math.log10(one.tolerance):.0f} dB"
 
 
-def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
+def closing_line(comparison: Comparison, result: Measurement, style: TextStyle) -> str:
     static, verdict = comparison.verdict, result.joined(comparison.verdict)
     measured = {"same": "agree", "different": "differ"}.get(result.verdict)
     is_far_off = result.is_noise and not all(one.agrees for one in result.outputs)
     data = "this input" if result.samples < 2 else plural(result.samples, "sample")
     if measured:
         ran = f"the numbers {measured} on {data}"
-    elif result.stops or result.unmeasured > 0:
+    elif result.failures or result.unmeasured > 0:
         ran = "not every output was measured"
     elif result.is_inconclusive:
         ran = "the first model is too unsure of this data to tell the accuracy"
@@ -146,7 +149,7 @@ def closing_line(comparison: Comparison, result: Measurement, ink: Ink) -> str:
     concur = static == ("different" if is_far_off else result.verdict)
     link = "and" if concur or result.is_decisive else "but"
     role = {"same": "fix", "different": "error", "undecided": "warning"}[verdict]
-    return f"{ink(role, verdict)}: {read}, {link} {ran}"
+    return f"{style(role, verdict)}: {read}, {link} {ran}"
 
 
 def evidence_text(region: Region, result: Measurement) -> str | None:
@@ -156,12 +159,16 @@ def evidence_text(region: Region, result: Measurement) -> str | None:
 
 
 def _ops(visits: Sequence[Visit]) -> str:
-    return some([f"{_WHOLE.op(visit)} ({safe(visit.node.op)})" for visit in visits]) or "no op"
+    return first_few([f"{_WHOLE.op(visit)} ({safe(visit.node.op)})" for visit in visits]) or "no op"
 
 
-def _first_difference_lines(first: Measured, result: Measurement, ink: Ink) -> Iterator[str]:
-    name = elided(safe(title(first.after.native).partition(";")[0]), 60)  # TFLite joins fused names
-    yield f"  {ink('error', 'first to part:')} {name}: {figures(first)}"
+def _first_difference_lines(
+    first: Measured, result: Measurement, style: TextStyle
+) -> Iterator[str]:
+    name = elided(
+        safe(value_name(first.after.native).partition(";")[0]), 60
+    )  # TFLite joins fused names
+    yield f"  {style('error', 'first to part:')} {name}: {figures(first)}"
     yield f"    before  {_ops(result.suspects[0])}"
     yield f"    after   {_ops(result.suspects[1])}"
     if math.isfinite(first.sqnr) and not first.is_broken and first.tolerance:
@@ -173,16 +180,16 @@ def _first_difference_lines(first: Measured, result: Measurement, ink: Ink) -> I
 
 
 def _non_finite(one: NonFinite) -> str:
-    where = _WHOLE.in_full(one.ref.made_by) if one.ref.visit else safe(title(one.ref.native))
+    where = _WHOLE.in_full(one.ref.made_by) if one.ref.visit else safe(value_name(one.ref.native))
     text = f"first {one.what} in {one.side}: {where}, {plural(one.count, 'element')}"
     if one.ref.fact.dtype == "float16" and (one.twin_peak or 0) > _FLOAT16_MAX:
         text += f"; its twin reaches {one.twin_peak:.3g}, and float16 ends at {_FLOAT16_MAX:,}"
     return text
 
 
-def _plot(tensors: Sequence[Measured], ink: Ink) -> Iterator[str]:
+def _plot(tensors: Sequence[Measured], style: TextStyle) -> Iterator[str]:
     """A column per tensor, or per run of them. In each row, taller is worse."""
-    width = min(len(tensors), _MOST_COLUMNS, max((ink.width or 200) - 38, 8))
+    width = min(len(tensors), _MOST_COLUMNS, max((style.width or 200) - 38, 8))
     edges = [index * len(tensors) // width for index in range(width + 1)]
     columns = [tensors[start:end] for start, end in pairwise(edges)]
     yield f"  {plural(len(tensors), 'tensor')}, from input to output (taller is worse)"
@@ -193,25 +200,25 @@ def _plot(tensors: Sequence[Measured], ink: Ink) -> Iterator[str]:
         ("SQNR", brief, lambda m: 1 - m.sqnr / 130),
     ]
     for label, figure, badness in rows:
-        bars = "".join(_bar(column, badness, ink) for column in columns)
+        bars = "".join(_bar(column, badness, style) for column in columns)
         numbers = [one for one in tensors if not (math.isnan(one.sqnr) or one.is_negligible)]
         worst = f"worst {figure(max(numbers, key=badness))}" if numbers else ""
         yield f"    {label:10}{bars}  {worst}"
     parted = [not all(one.agrees for one in column) for column in columns]
     if any(parted):
-        yield f"    {'':10}{' ' * parted.index(True)}{ink('error', '^')}"
+        yield f"    {'':10}{' ' * parted.index(True)}{style('error', '^')}"
 
 
 def _log(number: float) -> float:
     return math.log10(max(number, 1e-30))
 
 
-def _bar(column: Sequence[Measured], badness: Callable[[Measured], float], ink: Ink) -> str:
+def _bar(column: Sequence[Measured], badness: Callable[[Measured], float], style: TextStyle) -> str:
     if any(one.is_broken or math.isnan(one.sqnr) for one in column):
-        return ink("error", "!")
+        return style("error", "!")
     height = min(max(0.0, *[0.0 if one.is_negligible else badness(one) for one in column]), 1.0)
     bar = _BARS[round(height * (len(_BARS) - 1))]
-    return bar if all(one.agrees for one in column) else ink("error", bar)
+    return bar if all(one.agrees for one in column) else style("error", bar)
 
 
 def measured_json(comparison: Comparison, result: Measurement) -> Json:
@@ -238,7 +245,9 @@ def measured_json(comparison: Comparison, result: Measurement) -> Json:
             {"side": n.side, "op": n.ref.made_by.node.name, "kind": n.what, "count": n.count}
             for n in result.non_finite
         ],
-        "failures": [{"side": s.side, "kind": s.kind, "message": s.message} for s in result.stops],
+        "failures": [
+            {"side": s.side, "kind": s.kind, "message": s.message} for s in result.failures
+        ],
     }
 
 

@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.graph import Node
 from tracer.ir.origin import NO_ORIGIN
 from tracer.meanings.control import LoopStart
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.steps.record import Ref, Visit
 
 _SHARE = 0.8  # of the ops; inputs and outputs often lie outside the scope that the rest share
@@ -115,7 +115,7 @@ class DisplayNames:
         if visit and len(visit.outputs) == 1 and visit.inputs:
             label = f" ({visit.node.label})" if visit.node.label else ""
             return self.op(visit) + label
-        return self.text(title(ref.value)) if ref.value else "a constant"
+        return self.text(value_name(ref.value)) if ref.value else "a constant"
 
 
 def _is_nameless(node: Node) -> bool:

@@ -12,17 +12,22 @@ from typing import NamedTuple
 from tracer import dims
 from tracer.analyses.caches import caches
 from tracer.analyses.cost import (
-    Peak,
-    Share,
-    at_usual_sizes,
+    OpCost,
+    PeakMemory,
+    at_typical_sizes,
     is_opaque,
-    op_shares,
+    op_costs,
     peak_memory,
-    summed,
+    total_cost,
 )
 from tracer.analyses.feeding import feeds
 from tracer.analyses.report import Report
-from tracer.analyses.storage import Twice, bytes_by_type, constant_names, stored_twice
+from tracer.analyses.storage import (
+    DuplicateWeight,
+    bytes_by_type,
+    constant_names,
+    duplicate_weights,
+)
 from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import Dim
 from tracer.engine.record import Trace
@@ -34,11 +39,11 @@ from tracer.render.conditions import conditions_line
 from tracer.render.cost import amount_text, given_json, given_text, is_short
 from tracer.render.document import Json, end_json
 from tracer.render.feeding import cache_json, cache_texts, feed_json, feed_texts
-from tracer.render.folding import ends_of, like_ends, like_shape_text
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import basis_mark
+from tracer.render.name_folding import ends_of, group_shape_text, grouped_ends
 from tracer.render.names import DisplayNames
-from tracer.render.words import joined, large, plural, some
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.words import first_few, joined, plural, si_text
 from tracer.steps.record import Visit
 
 LABEL_WIDTH, _NARROWEST = 13, 12
@@ -53,7 +58,7 @@ class OverviewRow(NamedTuple):
 
 
 def overview(
-    report: Report, *, costs: bool = True, shares: Mapping[Visit, Share] | None = None
+    report: Report, *, costs: bool = True, shares: Mapping[Visit, OpCost] | None = None
 ) -> list[OverviewRow]:
     """The rows. Without `costs` no step graph is built. Pass `shares` if they are at hand."""
     trace, names = report.trace, DisplayNames(report.trace)
@@ -64,22 +69,22 @@ def overview(
             rows += _rows("cache" if cache.is_appended else "state", cache_texts(cache, unit))
     rows += _rows("sizes", _size_texts(report, names))
     if costs:
-        rows += _cost_rows(trace, op_shares(trace) if shares is None else shares, names)
+        rows += _cost_rows(trace, op_costs(trace) if shares is None else shares, names)
     return rows
 
 
 def overview_lines(
-    report: Report, ink: Ink, shares: Mapping[Visit, Share] | None = None
+    report: Report, style: TextStyle, shares: Mapping[Visit, OpCost] | None = None
 ) -> Iterator[str]:
     for label, text in overview(report, shares=shares):
-        yield from labelled(label, text, ink)
+        yield from labelled(label, text, style)
 
 
-def labelled(label: str, text: str, ink: Ink) -> Iterator[str]:
+def labelled(label: str, text: str, style: TextStyle) -> Iterator[str]:
     """A label and its text. In a narrow terminal, the text wraps within its column."""
-    narrow = Ink(width=ink.width and max(ink.width - LABEL_WIDTH, _NARROWEST))
+    narrow = TextStyle(width=style.width and max(style.width - LABEL_WIDTH, _NARROWEST))
     for line in narrow.wrapped(text):
-        yield ink("faint", label) + " " * (LABEL_WIDTH - len(label)) + line
+        yield style("faint", label) + " " * (LABEL_WIDTH - len(label)) + line
         label = ""
 
 
@@ -108,7 +113,7 @@ def overview_json(report: Report) -> Json:
                 "bytes": one.copy.byte_count,
                 "transposed": one.is_transposed,
             }
-            for one in (stored_twice(trace) if trace.model.has_graph else ())
+            for one in (duplicate_weights(trace) if trace.model.has_graph else ())
             if one.is_compared
         ],
     }
@@ -139,9 +144,9 @@ def _end_rows(trace: Trace) -> Iterator[OverviewRow]:
     for side, ends in ends_of(trace).items():
         notes = {v: feed_texts(known[v], ref.fact.dtype) for v, ref in ends if v in known}
         marks = {value: basis_mark(trace, ref) for value, ref in ends}
-        for name, like in like_ends(ends, {one: (marks[one], notes.get(one)) for one in marks}):
+        for name, like in grouped_ends(ends, {one: (marks[one], notes.get(one)) for one in marks}):
             value, ref = like[0]
-            dtype, shape = safe(ref.fact.dtype or "?"), marks[value] + like_shape_text(like)
+            dtype, shape = safe(ref.fact.dtype or "?"), marks[value] + group_shape_text(like)
             yield OverviewRow(side, f"{name}  {dtype}" + f" {shape}" * (shape != dtype))
             yield from (OverviewRow("", f"  {text}") for text in notes.get(value, ()))
 
@@ -160,19 +165,19 @@ def _size_texts(report: Report, names: DisplayNames) -> Iterator[str]:
 
 
 def _cost_rows(
-    trace: Trace, shares: Mapping[Visit, Share], names: DisplayNames
+    trace: Trace, shares: Mapping[Visit, OpCost], names: DisplayNames
 ) -> Iterator[OverviewRow]:
-    total = summed(shares.values())
+    total = total_cost(shares.values())
     weights_left_out, macs_left_out = _left_out(shares)
-    size, types = large(total.parameter_bytes, "B"), bytes_by_type(trace)
-    split = [f"{large(count, 'B')} {safe(dtype)}" for dtype, count in types.items()]
-    stored = f"{size}: {some(split, 4)}" if split[1:] else "".join(split) or size
+    size, types = si_text(total.parameter_bytes, "B"), bytes_by_type(trace)
+    split = [f"{si_text(count, 'B')} {safe(dtype)}" for dtype, count in types.items()]
+    stored = f"{size}: {first_few(split, 4)}" if split[1:] else "".join(split) or size
     yield OverviewRow("parameters", f"{total.parameters:,} ({stored}){weights_left_out}")
     if not trace.model.has_graph:  # a listing reads no weight
         return
-    yield from _rows("stored twice", _twice_texts(trace, stored_twice(trace), names))
+    yield from _rows("stored twice", _twice_texts(trace, duplicate_weights(trace), names))
     yield from _rows("given", filter(None, [given_text(trace)]))
-    usual = at_usual_sizes(trace, total.macs)
+    usual = at_typical_sizes(trace, total.macs)
     yield from _rows("MACs", _macs_texts(total.macs, usual, macs_left_out))
     if peak := peak_memory(trace):
         yield OverviewRow("activations", _peak_text(trace, peak, usual[1] if usual else {}, names))
@@ -180,7 +185,7 @@ def _cost_rows(
 
 def _macs_texts(macs: Dim, usual: tuple[int, dict[str, int]] | None, rest: str) -> Iterator[str]:
     if usual:
-        yield f"{large(usual[0])} if {_sizes_text(usual[1])}{rest}"
+        yield f"{si_text(usual[0])} if {_sizes_text(usual[1])}{rest}"
         yield from [f"= {amount_text(macs)}"] if is_short(macs) else ()
     else:
         yield f"{amount_text(macs)}{rest}"
@@ -190,27 +195,27 @@ def _macs_texts(macs: Dim, usual: tuple[int, dict[str, int]] | None, rest: str) 
         yield f"--dim {flag} " + ("sets what depends on the data" if usual else "makes it a number")
 
 
-def _peak_text(trace: Trace, peak: Peak, said: dict[str, int], names: DisplayNames) -> str:
+def _peak_text(trace: Trace, peak: PeakMemory, said: dict[str, int], names: DisplayNames) -> str:
     """The peak memory and where it occurs. `said` has the sizes that the row above names."""
     place = f"at {elided(names.op(peak.at), 60)}"
-    if usual := at_usual_sizes(trace, peak.byte_count):
+    if usual := at_typical_sizes(trace, peak.byte_count):
         sizes = (
             "with those sizes" if usual[1].keys() <= said.keys() else f"if {_sizes_text(usual[1])}"
         )
-        return f"{large(usual[0], 'B')} {place}, {sizes}"
+        return f"{si_text(usual[0], 'B')} {place}, {sizes}"
     probe = f" (the peak at {_sizes_text(peak.probe)})" if peak.probe else ""
     return f"{amount_text(peak.byte_count, 'B')} {place}{probe}"
 
 
 def _sizes_text(sizes: Mapping[str, int]) -> str:
-    return some([f"{name} = {size:,}" for name, size in sizes.items()], 4)
+    return first_few([f"{name} = {size:,}" for name, size in sizes.items()], 4)
 
 
-def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
+def _left_out(shares: Mapping[Visit, OpCost]) -> tuple[str, str]:
     """The words for what is missing from the total of parameters, and from the total of MACs."""
     uncounted = [visit for visit, share in shares.items() if share.uncounted]
     opaque = list(filter(is_opaque, uncounted))
-    kinds = some(list(dict.fromkeys(elided(safe(visit.node.op), 48) for visit in opaque)), 3)
+    kinds = first_few(list(dict.fromkeys(elided(safe(visit.node.op), 48) for visit in opaque)), 3)
     parts = [f"{plural(len(opaque), 'op')} whose work is not known ({kinds})"] if opaque else []
     if unsized := len(uncounted) - len(opaque):
         parts.append(f"{plural(unsized, 'op')} of unknown size")
@@ -218,14 +223,16 @@ def _left_out(shares: Mapping[Visit, Share]) -> tuple[str, str]:
     return weights, f", without {joined(parts)}" if parts else ""
 
 
-def _twice_texts(trace: Trace, found: Sequence[Twice], names: DisplayNames) -> Iterator[str]:
+def _twice_texts(
+    trace: Trace, found: Sequence[DuplicateWeight], names: DisplayNames
+) -> Iterator[str]:
     titles = constant_names(trace) if found else {}
     sure = [one for one in found if one.is_compared]
     for one in sure[:_MOST_COPIES]:
         copy, first = (
             elided(names.text(titles.get(c, "a weight")), 60) for c in (one.copy, one.first)
         )
-        size = large(one.copy.byte_count, "B")
+        size = si_text(one.copy.byte_count, "B")
         yield f"{size}: {copy} is {first}{' transposed' * one.is_transposed}"
     if rest := sure[_MOST_COPIES:]:
         yield f"{_bytes_text(rest)} in {plural(len(rest), 'more weight')}"
@@ -234,5 +241,5 @@ def _twice_texts(trace: Trace, found: Sequence[Twice], names: DisplayNames) -> I
         yield f"perhaps {_bytes_text(unsure)} in {count}, of which only samples were compared"
 
 
-def _bytes_text(found: Sequence[Twice]) -> str:
-    return large(sum([one.copy.byte_count for one in found]), "B")
+def _bytes_text(found: Sequence[DuplicateWeight]) -> str:
+    return si_text(sum([one.copy.byte_count for one in found]), "B")

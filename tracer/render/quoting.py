@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from tracer.dims import Dim
-from tracer.render.folding import folded, grouped_names
-from tracer.render.ink import safe
+from tracer.render.name_folding import grouped_names, in_braces
+from tracer.render.style import safe
 from tracer.render.words import dim_text
 
 
@@ -30,7 +30,7 @@ def input_flags(inputs: Mapping[str, Sequence[Dim]]) -> str:
     sizes = {name: ",".join(map(dim_text, one)).replace(" ", "") for name, one in inputs.items()}
     flags = []
     for names, text in grouped_names(sizes):
-        word = f"{folded(names) or ''}={text}"
+        word = f"{in_braces(names) or ''}={text}"
         if names[1:] and sys.platform != "win32" and re.fullmatch(r"[\w.:/{},-]+=[\w,]*", word):
             flags.append(f"--input={word}")
         else:

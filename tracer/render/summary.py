@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from tracer import dims
-from tracer.analyses.cost import Share, grouped, is_opaque, peak_memory, probe_sizes, summed
+from tracer.analyses.cost import OpCost, costs_by, is_opaque, peak_memory, total_cost, typical_sizes
 from tracer.analyses.outline.building import outline_of
 from tracer.analyses.report import Report
 from tracer.render.cost import amount_text
 from tracer.render.document import SCHEMA, Json, diagnostics
-from tracer.render.findings.telling import finding_lines
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.findings.text import finding_lines
 from tracer.render.log import heading
 from tracer.render.names import DisplayNames
 from tracer.render.outline.document import blocks_json
 from tracer.render.outline.text import outline_lines
 from tracer.render.overview import LABEL_WIDTH, labelled, overview_json, overview_lines
-from tracer.render.tensors import like_tensors, tensor_lines, tensors_json
-from tracer.render.words import some, stated
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.tensors import grouped_tensors, tensor_lines, tensors_json
+from tracer.render.words import dim_json, first_few
 from tracer.steps.record import Visit
 
 _MOST_TYPES, _MOST_ROWS = 8, 20
@@ -29,8 +29,8 @@ def summary_json(report: Report, depth: int) -> Json:
     trace, outline = report.trace, outline_of(report.trace)
     peak, shares = peak_memory(trace), outline.shares
     by_op, by_scope = (
-        grouped(shares, _op_type),
-        grouped(shares, _scoper(DisplayNames(trace), depth)),
+        costs_by(shares, _op_type),
+        costs_by(shares, _scoper(DisplayNames(trace), depth)),
     )
     return {
         "schema": SCHEMA,
@@ -38,7 +38,7 @@ def summary_json(report: Report, depth: int) -> Json:
         **overview_json(report),
         **({} if trace.model.has_graph else {"tensors": tensors_json(report)}),
         "blocks": blocks_json(outline) if trace.model.has_graph else [],
-        "total": _share_json(summed(by_op.values())),
+        "total": _share_json(total_cost(by_op.values())),
         "uncounted": [
             {
                 "op": visit.node.name,
@@ -48,7 +48,7 @@ def summary_json(report: Report, depth: int) -> Json:
             for visit, share in shares.items()
             if share.uncounted
         ],
-        "peak_activation_bytes": stated(peak.byte_count) if peak else None,
+        "peak_activation_bytes": dim_json(peak.byte_count) if peak else None,
         "peak_op": peak.at.node.name if peak else None,
         "by_op": {name: _share_json(share) for name, share in by_op.items()},
         "by_scope": {name: _share_json(share) for name, share in by_scope.items()},
@@ -56,39 +56,43 @@ def summary_json(report: Report, depth: int) -> Json:
     }
 
 
-def summary_lines(report: Report, depth: int | None, ink: Ink) -> Iterator[str]:
+def summary_lines(report: Report, depth: int | None, style: TextStyle) -> Iterator[str]:
     """The summary. With a `depth`, it adds tables of the costs by op type and by name scope."""
     trace = report.trace
-    yield heading(trace, ink)
+    yield heading(trace, style)
     if not trace.model.has_graph:
-        yield from (*overview_lines(report, ink), "")
-        yield from tensor_lines(report, like_tensors(trace.main.visits), ink)
+        yield from (*overview_lines(report, style), "")
+        yield from tensor_lines(report, grouped_tensors(trace.main.visits), style)
         return
     names, outline = DisplayNames(trace), outline_of(trace)
-    yield from overview_lines(report, ink, outline.shares)
-    by_op = grouped(outline.shares, _op_type)
+    yield from overview_lines(report, style, outline.shares)
+    by_op = costs_by(outline.shares, _op_type)
     yield from (
-        labelled("ops", _ops_text(by_op, (ink.width or 120) - LABEL_WIDTH), ink) if by_op else ()
+        labelled("ops", _ops_text(by_op, (style.width or 120) - LABEL_WIDTH), style)
+        if by_op
+        else ()
     )
-    yield from ("", *outline_lines(outline, ink))
+    yield from ("", *outline_lines(outline, style))
     if depth:
-        probe = probe_sizes(trace)
-        yield from _table("op", by_op, probe, ink)
-        yield from _table("scope", grouped(outline.shares, _scoper(names, depth)), probe, ink)
+        probe = typical_sizes(trace)
+        yield from _table("op", by_op, probe, style)
+        yield from _table("scope", costs_by(outline.shares, _scoper(names, depth)), probe, style)
     if found := [finding for finding in report.findings if finding.severity != "note"]:
-        yield from ("", *finding_lines(report, found, names, ink))
+        yield from ("", *finding_lines(report, found, names, style))
 
 
-def _ops_text(by_op: dict[str, Share], room: int) -> str:
+def _ops_text(by_op: dict[str, OpCost], room: int) -> str:
     """Counts of as many op types as fit: first those with MACs, then the commonest."""
     ranked = sorted(by_op.items(), key=lambda item: (item[1].macs == 0, -item[1].ops))
     counts = [f"{share.ops:,} {elided(safe(name), 40)}" for name, share in ranked]
-    texts = [some(counts, most) for most in range(_MOST_TYPES, 0, -1)]
+    texts = [first_few(counts, most) for most in range(_MOST_TYPES, 0, -1)]
     return next((text for text in texts if len(text) <= room), texts[-1])
 
 
-def _table(word: str, groups: dict[str, Share], probe: dict[str, int], ink: Ink) -> Iterator[str]:
-    def order(item: tuple[str, Share]) -> tuple[int, ...]:
+def _table(
+    word: str, groups: dict[str, OpCost], probe: dict[str, int], style: TextStyle
+) -> Iterator[str]:
+    def order(item: tuple[str, OpCost]) -> tuple[int, ...]:
         probed = dims.substitute(item[1].macs, probe)
         return -probed if isinstance(probed, int) else 0, -item[1].parameters, -item[1].ops
 
@@ -104,9 +108,9 @@ def _table(word: str, groups: dict[str, Share], probe: dict[str, int], ink: Ink)
     lines = []
     for name, ops, parameters, macs in rows:
         start = f"{name:{widths[0]}}  {ops:>{widths[1]}}  {parameters:>{widths[2]}}  "
-        room = max(ink.width - len(start), _NARROWEST_FORMULA) if ink.width else len(macs)
+        room = max(style.width - len(start), _NARROWEST_FORMULA) if style.width else len(macs)
         lines.append((start + (macs if len(macs) <= room else f"{macs[: room - 3]}...")).rstrip())
-    yield from ("", ink("strong", lines[0]), *lines[1:])
+    yield from ("", style("strong", lines[0]), *lines[1:])
     if len(ranked) > _MOST_ROWS:
         yield f"and {len(ranked) - _MOST_ROWS:,} more; --json lists all"
 
@@ -125,11 +129,11 @@ def _scoper(names: DisplayNames, depth: int) -> Callable[[Visit], str]:
     return scope
 
 
-def _share_json(share: Share) -> Json:
+def _share_json(share: OpCost) -> Json:
     return {
         "ops": share.ops,
         "parameters": share.parameters,
         "parameter_bytes": share.parameter_bytes,
-        "macs": stated(share.macs),
+        "macs": dim_json(share.macs),
         "uncounted_ops": share.uncounted,
     }

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tracer.ir.graph import Node
 from tracer.render.document import Json
-from tracer.render.ink import Ink, safe
 from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags
-from tracer.render.words import joined, large, plural, some
+from tracer.render.style import TextStyle, safe
+from tracer.render.words import first_few, joined, plural, si_text
 from tracer.steps.record import Visit
 from tracer.targets.answer import FixedSizeAnswer, Problem, TargetAnswer
 from tracer.targets.kernels import NO_BOUND, Kernel
@@ -43,7 +43,7 @@ class ProblemGroup(NamedTuple):
         return _FINDINGS[self.problem.outcome][1]
 
 
-def causes(answer: TargetAnswer) -> list[ProblemGroup]:
+def problem_groups(answer: TargetAnswer) -> list[ProblemGroup]:
     """The problems in groups, the most severe first, and then in running order."""
     found: dict[tuple[object, ...], ProblemGroup] = {}
     kinds_of_op = defaultdict(set)
@@ -69,19 +69,21 @@ def causes(answer: TargetAnswer) -> list[ProblemGroup]:
     )
 
 
-def answer_lines(answer: TargetAnswer, format: str, names: DisplayNames, ink: Ink) -> Iterator[str]:
-    yield from ink.wrapped(f"{answer.release}: {_headline(answer, format)}")
-    shown = causes(answer)
+def answer_lines(
+    answer: TargetAnswer, format: str, names: DisplayNames, style: TextStyle
+) -> Iterator[str]:
+    yield from style.wrapped(f"{answer.release}: {_headline(answer, format)}")
+    shown = problem_groups(answer)
     if answer.verdict == "refused":  # then only the refusals matter
         shown = [one for one in shown if one.problem.outcome == "refused"]
     subjects = [_subject(one, names) for one in shown]
     width = max((len(one) for one in subjects if len(one) <= _WIDEST_OPS), default=0)
     for cause, subject in zip(shown, subjects):
-        first, *rest = ink.wrapped(f"  {subject:{width}}   {_reason(cause.problem)}")
-        yield first.replace(subject, ink(cause.severity, subject), 1)
+        first, *rest = style.wrapped(f"  {subject:{width}}   {_reason(cause.problem)}")
+        yield first.replace(subject, style(cause.severity, subject), 1)
         yield from rest
     for line in _notes(answer, names):
-        yield from ink.wrapped(line)
+        yield from style.wrapped(line)
 
 
 def answer_json(answer: TargetAnswer, format: str) -> Json:
@@ -93,7 +95,7 @@ def answer_json(answer: TargetAnswer, format: str) -> Json:
         "ops": [visit.node.name for visit in answer.ops],
         "partitions": split.partitions if split else 1,
         "message": _headline(answer, format),
-        "causes": [_cause_json(one) for one in causes(answer)],
+        "causes": [_cause_json(one) for one in problem_groups(answer)],
     }
     extras = {
         "caveat": _caveat(answer),
@@ -109,7 +111,7 @@ def answer_json(answer: TargetAnswer, format: str) -> Json:
 
 def answer_diagnostics(answer: TargetAnswer) -> Iterator[Json]:
     """A JSON finding for each group of problems."""
-    for cause in causes(answer):
+    for cause in problem_groups(answer):
         op = cause.visits[0].top.node.name if cause.visits else None
         message = f"{answer.release}: {_subject(cause, DisplayNames())}: {_reason(cause.problem)}"
         yield {"code": cause.code, "severity": cause.severity, "op": op, "message": message}
@@ -120,7 +122,7 @@ def marks(answer: TargetAnswer) -> dict[Node, tuple[str, str]]:
     said = {"refused": "refuses it", "unknown": "may not take it", "falls-back": "leaves it"}
     return {
         visit.node: (cause.severity, f"{answer.release} {said[one.outcome]}: {_reason(one)}")
-        for cause in reversed(causes(answer))
+        for cause in reversed(problem_groups(answer))
         for one in [cause.problem]
         for visit in cause.visits
     }
@@ -149,11 +151,11 @@ def table_json(release: Release) -> Json:
     }
 
 
-def table_lines(release: Release, ink: Ink) -> Iterator[str]:
+def table_lines(release: Release, style: TextStyle) -> Iterator[str]:
     table, target = table_json(release), release.target
-    yield ink("strong", f"{release}: {plural(len(table['ops']), 'op')}")
-    yield from ink.wrapped(f"source: {target.source}")
-    yield from ink.wrapped(f"versions: {', '.join(target.releases)}")
+    yield style("strong", f"{release}: {plural(len(table['ops']), 'op')}")
+    yield from style.wrapped(f"source: {target.source}")
+    yield from style.wrapped(f"versions: {', '.join(target.releases)}")
     for name, rows in table["ops"].items():
         for row in rows:
             first, last = row["versions"]
@@ -162,7 +164,7 @@ def table_lines(release: Release, ink: Ink) -> Iterator[str]:
             parts = parts if first > 1 or last is not None else []
             parts += [f"{place}: {' '.join(types)}" for place, types in row["types"].items()]
             parts += [f"{_BOUNDS[key]} up to rank {most}" for key, most in row["ranks"].items()]
-            yield from ink.wrapped(f"{name}  {'; '.join(parts)}".rstrip())
+            yield from style.wrapped(f"{name}  {'; '.join(parts)}".rstrip())
 
 
 def _row_json(kernel: Kernel) -> Json:
@@ -228,7 +230,7 @@ def _caveat(answer: TargetAnswer) -> str | None:
 
 def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
     if fixed_sizes := answer.fixed_sizes:
-        cured = some([names.op(visit) for visit in fixed_sizes.cured])
+        cured = first_few([names.op(visit) for visit in fixed_sizes.cured])
         flags = input_flags(fixed_sizes.inputs)
         yield f"an export at fixed sizes would cure {cured} (traced again with {flags})"
         yield f"  then: {_verdict_text(fixed_sizes.answer)}"
@@ -236,7 +238,7 @@ def _notes(answer: TargetAnswer, names: DisplayNames) -> Iterator[str]:
         if calls := answer.registrations:
             yield f"register {plural(len(calls), 'op')}: {' '.join(calls)}"
         if (count := answer.arena_bytes) is not None:
-            size = f"{count:,} bytes" + (f" ({large(count, 'B')})" if count >= 1e6 else "")
+            size = f"{count:,} bytes" + (f" ({si_text(count, 'B')})" if count >= 1e6 else "")
             yield f"its tensors take {size} of the arena; the kernels' own data comes on top"
     if caveat := _caveat(answer):
         yield f"note: {caveat}"

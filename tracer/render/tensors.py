@@ -11,11 +11,11 @@ from tracer.analyses.parameters import stored_bytes
 from tracer.analyses.report import Report
 from tracer.ir.constant import Constant
 from tracer.render.document import Json
-from tracer.render.findings.telling import finding_lines
-from tracer.render.folding import folded
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.findings.text import finding_lines
+from tracer.render.name_folding import in_braces
 from tracer.render.names import DisplayNames
-from tracer.render.words import large, shape_text
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.words import shape_text, si_text
 from tracer.steps.record import Visit
 
 _WIDEST_NAME = 96
@@ -41,7 +41,7 @@ def in_name_order(name: str) -> list[tuple[int, str]]:
     return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
 
 
-def like_tensors(visits: Sequence[Visit]) -> list[TensorGroup]:
+def grouped_tensors(visits: Sequence[Visit]) -> list[TensorGroup]:
     groups: dict[object, list[Visit]] = defaultdict(list)
     for visit in sorted(visits, key=lambda one: in_name_order(one.node.name)):
         node = visit.node
@@ -49,7 +49,7 @@ def like_tensors(visits: Sequence[Visit]) -> list[TensorGroup]:
     return [TensorGroup(_one_name([v.node.name for v in like]), like) for like in groups.values()]
 
 
-def like_named(names: Sequence[str]) -> list[tuple[str, int]]:
+def numbered_groups(names: Sequence[str]) -> list[tuple[str, int]]:
     """Groups names that differ only in their numbers. Gives one name and a count for each group."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in sorted(names, key=in_name_order):
@@ -64,33 +64,33 @@ def _unnumbered(name: str) -> str:
 def _one_name(names: Sequence[str]) -> str:
     """The names in braces if they are all combinations, or else with * for numbers that vary."""
     columns = zip(*[re.split(r"(\d+)", name) for name in names])
-    return safe(folded(names) or "".join([c[0] if len({*c}) == 1 else "*" for c in columns]))
+    return safe(in_braces(names) or "".join([c[0] if len({*c}) == 1 else "*" for c in columns]))
 
 
-def tensor_lines(report: Report, groups: Sequence[TensorGroup], ink: Ink) -> Iterator[str]:
+def tensor_lines(report: Report, groups: Sequence[TensorGroup], style: TextStyle) -> Iterator[str]:
     rows = []
     for name, visits in groups:
         constant, count = constant_of(visits[0]), len(visits)
-        size = large(count * stored_bytes(constant), "B")
+        size = si_text(count * stored_bytes(constant), "B")
         times = f"x{count:,}" * (count > 1)
         rows.append((name, times, constant.stored_as, shape_text(constant.shape), size))
     widths = [max(map(len, column)) for column in zip(*rows)]
-    room = max(ink.width - sum(widths[1:]) - 8, _WIDEST_NAME // 3) if ink.width else None
+    room = max(style.width - sum(widths[1:]) - 8, _WIDEST_NAME // 3) if style.width else None
     for name, times, dtype, shape, size in rows:
         yield "  ".join(
             [
                 f"{elided(name, room) if room else name:{min(widths[0], room or _WIDEST_NAME)}}",
-                *[ink("faint", f"{times:{widths[1]}}")] * bool(widths[1]),
-                ink("op", f"{dtype:{widths[2]}}"),
+                *[style("faint", f"{times:{widths[1]}}")] * bool(widths[1]),
+                style("op", f"{dtype:{widths[2]}}"),
                 f"{shape:{widths[3]}}",
                 f"{size:>{widths[4]}}",
             ]
         )
-    yield from ("", ink("faint", _NO_GRAPH))
+    yield from ("", style("faint", _NO_GRAPH))
     if report.trace.model.format == "hdf5":
-        yield ink("faint", _NO_JSON)
+        yield style("faint", _NO_JSON)
     if report.findings:
-        yield from ("", *finding_lines(report, report.findings, DisplayNames(), ink))
+        yield from ("", *finding_lines(report, report.findings, DisplayNames(), style))
 
 
 def each_tensor(visits: Sequence[Visit]) -> list[TensorGroup]:

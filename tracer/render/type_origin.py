@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import safe
 from tracer.steps.record import Ref
 
 
@@ -14,6 +14,6 @@ def setter_text(trace: Trace, ref: Ref, names: DisplayNames) -> str:
     if ref.constant:
         return f"the constant {names.tensor(ref)}"
     if ref in trace.main.inputs:
-        return f"the input {safe(title(ref.native))}"
+        return f"the input {safe(value_name(ref.native))}"
     visit = ref.visit or (ref.step and ref.step.site)
     return f"the {safe(visit.node.op)} {names.placed(visit)}" if visit else names.tensor(ref)

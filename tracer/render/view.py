@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from tracer.engine.naming import offer
+from tracer.engine.naming import suggestions
 from tracer.ir.graph import Node
 
 
@@ -44,7 +44,7 @@ class DisplayOptions:
             ("--name", one, DisplayOptions(names=[one]), names, "op name") for one in self.names
         ]
         return [
-            f"{flag} {pattern!r} matches no op; {offer(pattern.strip('*'), known, kind)}"
+            f"{flag} {pattern!r} matches no op; {suggestions(pattern.strip('*'), known, kind)}"
             for flag, pattern, alone, known, kind in filters
             if not any(map(alone.admits, nodes))
         ]

@@ -5,46 +5,46 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tracer.analyses.provenance import SizePlace
-from tracer.analyses.why import Chapter, Story
+from tracer.analyses.why import DimOriginLine, DimOrigins
 from tracer.dims import spell
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
+from tracer.render.attributes import origin_json
 from tracer.render.causes import cause_text
 from tracer.render.document import SCHEMA, Json, shape_json
-from tracer.render.ink import Ink, safe
 from tracer.render.names import DisplayNames
-from tracer.render.origins import origin_json
+from tracer.render.style import TextStyle, safe
 from tracer.render.type_origin import setter_text
-from tracer.render.words import contents_text, dim_text, fact_text, plural, stated
+from tracer.render.words import contents_text, dim_json, dim_text, fact_text, plural
 from tracer.steps.record import Ref, Visit
 
 _DEEPEST = 12  # levels of indentation
 _WIDEST_SIZE = 40
 
 
-def why_lines(trace: Trace, story: Story, ink: Ink) -> Iterator[str]:
+def why_lines(trace: Trace, story: DimOrigins, style: TextStyle) -> Iterator[str]:
     names, fact = DisplayNames(trace), story.ref.fact
     contents = f" = {text}" if (text := contents_text(fact)) else ""
-    yield f"{ink('strong', safe(title(story.ref.native)))} is {fact_text(fact)}{contents}"
+    yield f"{style('strong', safe(value_name(story.ref.native)))} is {fact_text(fact)}{contents}"
     if story.ref.visit and names.origin(story.ref.visit.node):
-        yield ink("faint", f"made by {names.placed(story.ref.visit)}")
+        yield style("faint", f"made by {names.placed(story.ref.visit)}")
     if fact.shape is None and fact.cause:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
     for part, chains in (("axis", story.axes), ("element", story.elements)):
         for index, chapters in chains.items():
             size = _size(SizePlace(story.ref, index, in_contents=part == "element"))
-            yield from ("", ink("strong", f"{part} {index} is {size}"))
+            yield from ("", style("strong", f"{part} {index} is {size}"))
             rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
             wide = min(max(len(size) for size, _ in rows), _WIDEST_SIZE)
             yield from (f"  {size:{wide}}  {text}" for size, text in rows)
     if story.type_path:
-        yield from ("", ink("strong", f"its type is {safe(fact.dtype or '')}"))
+        yield from ("", style("strong", f"its type is {safe(fact.dtype or '')}"))
         if run := _run_text([ref.visit for ref in story.type_path[:-1]], names):
             yield f"  passed on by {run}"
         yield f"  set by {setter_text(trace, story.type_path[-1], names)}"
 
 
-def why_json(trace: Trace, story: Story) -> Json:
+def why_json(trace: Trace, story: DimOrigins) -> Json:
     names, fact = DisplayNames(), story.ref.fact
     axes = [
         {"axis": axis, "chain": [_chapter_json(trace, chapter, names) for chapter in chapters]}
@@ -71,7 +71,7 @@ def _size(place: SizePlace) -> str:
     return "?" if place.dim is None else dim_text(place.dim)
 
 
-def _rows(trace: Trace, chapter: Chapter, names: DisplayNames) -> Iterator[tuple[str, str]]:
+def _rows(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> Iterator[tuple[str, str]]:
     name = f"{chapter.name} = " if chapter.name not in (None, "x") else ""
     size = "  " * min(chapter.depth, _DEEPEST) + name + _size(chapter.place)
     if run := _run_text([place.ref.visit for place in chapter.copies], names):
@@ -88,7 +88,7 @@ def _run_text(visits: Sequence[Visit | None], names: DisplayNames) -> str | None
     return ends[0] if len(ops) == 1 else f"{plural(len(ops), 'op')}, {' to '.join(ends)}"
 
 
-def _origin_text(trace: Trace, chapter: Chapter, names: DisplayNames) -> str:
+def _origin_text(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> str:
     place = chapter.place
     ref = place.ref
     visit: Visit | None = ref.visit or (ref.step.site if ref.step else None)
@@ -106,17 +106,17 @@ def _origin_text(trace: Trace, chapter: Chapter, names: DisplayNames) -> str:
         kind = "assumed constant" if is_assumed else "constant" if place.in_contents else "weight"
         return f"{part} of the {kind} {names.tensor(ref)} {fact_text(ref.fact)}"
     if ref in trace.main.inputs:
-        return f"{part} of the input {safe(title(ref.native))}"
+        return f"{part} of the input {safe(value_name(ref.native))}"
     return f"set by {op}" if op else "given"
 
 
-def _chapter_json(trace: Trace, chapter: Chapter, names: DisplayNames) -> Json:
+def _chapter_json(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> Json:
     place, formula = chapter.place, chapter.link.formula
     ref = place.ref
     return {
         "depth": chapter.depth,
         "name": chapter.name,
-        "size": None if place.dim is None else stated(place.dim),
+        "size": None if place.dim is None else dim_json(place.dim),
         "copied_by": list(
             dict.fromkeys(p.ref.visit.node.name for p in chapter.copies if p.ref.visit)
         ),

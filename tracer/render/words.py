@@ -9,7 +9,7 @@ from tracer.dims import Dim, Expr, spell, symbols, unknown_cause
 from tracer.facts.fact import Element, Fact, Items, Ratio
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.types import DeclaredDim, DeclaredFormula
-from tracer.render.ink import safe
+from tracer.render.style import safe
 
 _MOST_CONTENTS = 12
 
@@ -20,7 +20,7 @@ def _spelled(dim: Expr) -> str | None:
     return None if unknown_cause(dim) else spell(dim)
 
 
-def stated(dim: Dim) -> int | str | None:
+def dim_json(dim: Dim) -> int | str | None:
     """A dim as JSON has it: a number, a Python expression, or None if it is unknown."""
     return _spelled(dim) if isinstance(dim, Expr) else dim if isinstance(dim, int) else None
 
@@ -107,13 +107,13 @@ def joined(parts: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
-def some(parts: Sequence[str], most: int = 3) -> str:
+def first_few(parts: Sequence[str], most: int = 3) -> str:
     """The first few, and how many more there are."""
     rest = [f"{len(parts) - most:,} more"] if len(parts) > most else []
     return joined([*parts[:most], *rest])
 
 
-def large(count: float, unit: str = "") -> str:
+def si_text(count: float, unit: str = "") -> str:
     """A number with an SI prefix, such as "61.5 M" or "1.2 GB"."""
     for prefix, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3 if unit else 1e4)):
         if count >= scale:

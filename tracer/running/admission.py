@@ -24,7 +24,7 @@ def allowed_runtime(trace: Trace) -> Runtime:
     model = trace.model
     for node in known.all_nodes(model):
         if effect := known.effect_of(node) or _possible_effect(node, model):
-            raise refusal(known.spelled(node), node.name, effect)
+            raise refusal(known.display_name(node), node.name, effect)
     return process.runtime_of(trace)
 
 

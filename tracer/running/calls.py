@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from tracer.compare.proof.forms import needs_whole_mask
+from tracer.compare.proof.mask_assumption import needs_whole_mask
 from tracer.compare.record import Comparison, PortPair
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.errors import InputError

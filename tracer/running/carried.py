@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tracer.analyses.caches import caches, token_axis
 from tracer.compare.record import Comparison, PortPair
 from tracer.compare.steps.variables import variables
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.graph import Buffer
@@ -107,12 +107,12 @@ def _carried(trace: Trace) -> dict[Ref, CarriedState]:
     free = run(trace.model, replace(trace.options, inputs={}, dims={}, most={}, variables={}))
     known = {one.name: one for cache in caches(free) for one in cache.tensors}
     outputs = {
-        title(value): (ref, value.id) for value, ref in zip(main.graph.outputs, main.outputs)
+        value_name(value): (ref, value.id) for value, ref in zip(main.graph.outputs, main.outputs)
     }
     found = {
         ref: CarriedState(ref, *outputs[one.output], one.writer)
         for ref in main.inputs
-        if (one := known.get(title(ref.native))) and one.output
+        if (one := known.get(value_name(ref.native))) and one.output
     }
     fed = fed_buffers(trace)
     written = {one.value: one.written.id for one in fed if one.written}

@@ -15,7 +15,7 @@ from tracer.compare.pairing.plans import Interfaces
 from tracer.compare.pairing.ports import check_mapping
 from tracer.compare.pairing.sizing import Sizing
 from tracer.compare.record import Comparison
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Options, Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
@@ -94,7 +94,7 @@ def _as_both_take(
 
 def _lacks_cache(data: SampleStream, trace: Trace) -> bool:
     """Whether the model takes a growing cache that the data has no value for."""
-    given = {title(one) for one in trace.model.graph.inputs if one.id in data.first.arrays}
+    given = {value_name(one) for one in trace.model.graph.inputs if one.id in data.first.arrays}
     if len(trace.main.inputs) == len(given):
         return False
     appended = (one for cache in caches(trace) if cache.is_appended for one in cache.tensors)

@@ -11,7 +11,7 @@ import numpy as np
 from tracer.compare.steps.domains import Domain, domain_in_floats, domain_of
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.variables import beam_inputs
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.arrays import numpy_dtype
 from tracer.ir.dtypes import FLOATS, INTEGERS, integer_range
@@ -44,7 +44,9 @@ class Feeder:
         is_quantised = array.dtype.kind == "f" and scale_of(ref, self._graph)
         if ref.fact.dtype in INTEGERS and not is_quantised and (fitted != array).any():
             wrong = array[fitted != array].flat[0]
-            raise InputError(f"{title(ref.native)} takes {ref.fact.dtype}, and is given {wrong}")
+            raise InputError(
+                f"{value_name(ref.native)} takes {ref.fact.dtype}, and is given {wrong}"
+            )
         return fitted
 
     def fitted(self, ref: Ref, array: Array) -> Array:
@@ -52,7 +54,9 @@ class Feeder:
         dtype, scale = ref.fact.dtype, scale_of(ref, self._graph)
         is_lost = array.dtype.kind == "c" and "complex" not in (dtype or "")
         if is_lost or (dtype == "string") != (array.dtype.kind in "SU"):
-            raise InputError(f"{title(ref.native)} takes {dtype}, and is given {array.dtype.name}")
+            raise InputError(
+                f"{value_name(ref.native)} takes {dtype}, and is given {array.dtype.name}"
+            )
         if dtype and scale and array.dtype.kind == "f":
             return as_stored(array, scale, dtype)
         return array if dtype == "string" else array.astype(numpy_dtype(dtype), order="C")
@@ -66,7 +70,7 @@ class Feeder:
 
     def use(self, ref: Ref) -> tuple[InputRole, ValueRange | None]:
         """What the model does with an input, and the range of its valid values if that is known."""
-        name, rank = title(ref.native).lower(), len(ref.fact.shape or ())
+        name, rank = value_name(ref.native).lower(), len(ref.fact.shape or ())
         if ref in self._beams:
             return "beams", None
         domain, span = self._domain(ref), self._span(ref)
@@ -92,7 +96,7 @@ class Feeder:
         dtype = ref.fact.dtype or ""
         if dtype == "bool" or self.takes_integers(ref):
             return domain_of(self._flow, ref, dtype)
-        may_be_whole = len(ref.fact.shape or ()) < 3 or "mask" in title(ref.native).lower()
+        may_be_whole = len(ref.fact.shape or ()) < 3 or "mask" in value_name(ref.native).lower()
         return domain_in_floats(self._flow, ref) if dtype in FLOATS and may_be_whole else None
 
     def _span(self, ref: Ref) -> ValueRange | None:

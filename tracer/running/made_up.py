@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
@@ -42,7 +42,7 @@ class InputSlot:
 
     @property
     def name(self) -> str:
-        return title(self.ref.native)
+        return value_name(self.ref.native)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ from tracer.compare.measured import (
     is_quantised,
 )
 from tracer.compare.record import Comparison, Region
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.frameworks.runtimes.protocol import RunResult
 from tracer.ir.errors import InputError
 from tracer.meanings.meaning import Array
@@ -81,10 +81,10 @@ class _Measurer:
         worst = self._score_outputs()
         feeds = next(iter(pair.first), worst).feeds[0]
         inputs = [ref.native for ref in before.trace.main.inputs if ref.native.id in feeds]
-        result.inputs = {title(value): feeds[value.id].shape for value in inputs}
+        result.inputs = {value_name(value): feeds[value.id].shape for value in inputs}
         result.runtimes, result.seed = pair.runtimes, seed if pair.uses_seed else None
         result.source = pair.source
-        if result.stops:
+        if result.failures:
             return result
         alike = [one for one in pair.first if one is not worst and sizes_of(one) == sizes_of(worst)]
         samples = [worst, *alike]
@@ -143,7 +143,7 @@ class _Measurer:
             if worst is None or error > most:
                 worst, most = sample, error
             result.is_made_up = sample.is_made_up
-            result.samples += 0 if sample.step or result.stops else sample.count
+            result.samples += 0 if sample.step or result.failures else sample.count
         result.scored = [one for scorer in scorers if (one := scorer.scored())]
         result.unmeasured = len([one for one in self._ends if one.before.step]) - len(result.scored)
         assert worst is not None
@@ -157,11 +157,13 @@ class _Measurer:
             if _has_nan(sample.feeds[0].get(ref.native.id)) and any(
                 _has_nan(one.array) for one in sample.outputs[0].tensors.values()
             ):
-                cause = f"has NaN for {title(ref.native)}, which reaches the first model's outputs"
+                cause = (
+                    f"has NaN for {value_name(ref.native)}, which reaches the first model's outputs"
+                )
                 raise InputError(f"{sample.name} {cause}")
 
     def _note_failures(self, outcomes: Sequence[RunResult]) -> None:
-        self._result.stops = [
+        self._result.failures = [
             RuntimeFailure(name, runtime, outcome.failure.kind, outcome.failure.message)
             for name, runtime, outcome in zip(_NAMES, self._pair.runtimes, outcomes)
             if outcome.failure
@@ -176,7 +178,7 @@ class _Measurer:
         elements = 0
         for sample in samples[:_MOST_INSPECTED]:
             shown = self._inner(sample, wanted)
-            if result.stops:
+            if result.failures:
                 break
             errors: dict[TwinTensors, float] = {}
             for twins in self._twins:

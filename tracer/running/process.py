@@ -17,9 +17,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
 
-from tracer.engine.naming import all_values, title
+from tracer.engine.naming import all_values, value_name
 from tracer.engine.record import Trace
-from tracer.formats.remembered import Remembered
+from tracer.formats.reloadable import ReloadableModel
 from tracer.frameworks.originals import reopen
 from tracer.frameworks.runtimes import Runtime, runtime_for
 from tracer.frameworks.runtimes.protocol import (
@@ -80,7 +80,7 @@ def runtime_of(trace: Trace) -> Runtime:
         raise InputError(f"{model.name} cannot run without {model.missing_files[0]}")
     for value in all_values(model):
         if value.constant and isinstance(absent := value.constant.payload, Absent):
-            raise InputError(f"{model.name} cannot run: {title(value)} is in {absent.where}")
+            raise InputError(f"{model.name} cannot run: {value_name(value)} is in {absent.where}")
     return runtime
 
 
@@ -98,7 +98,7 @@ class Worker:
     """
 
     def __init__(self, model: Model, settings: RunSettings, content: bytes = b"") -> None:
-        chosen = model.choices if isinstance(model, Remembered) else settings
+        chosen = model.choices if isinstance(model, ReloadableModel) else settings
         job = json.dumps([os.path.abspath(model.name), chosen.signature, chosen.module])
         self._introduction = [job.encode(), content]
         self._process = WorkerProcess(settings)

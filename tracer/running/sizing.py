@@ -8,7 +8,7 @@ from itertools import cycle, product
 
 from tracer import dims
 from tracer.analyses.sizes import input_symbols
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.scope import Relation
@@ -37,7 +37,7 @@ def size_choices(trace: Trace) -> Iterator[dict[str, int]]:
     Each meets as many of the model's requirements as the search can.
     """
     for ref in trace.main.inputs:
-        name = title(ref.native)
+        name = value_name(ref.native)
         if not is_tensor(ref):
             raise InputError(f"the input {name} is a {ref.fact.dtype}, and only tensors can be fed")
         if ref.fact.shape is None or input_symbols(*ref.fact.shape) is None:
@@ -65,7 +65,7 @@ def _preferred(
         shape = ref.fact.shape or ()
         is_image = _is_image(shape)
         is_signal = len(shape) == 2 and ref.fact.dtype in FLOATS
-        is_signal &= "mask" not in title(ref.native).lower()
+        is_signal &= "mask" not in value_name(ref.native).lower()
         for axis, dim in enumerate(shape):
             is_batch = axis == 0 and len(shape) > 1 and not (is_image and len(shape) == 3)
             for name in dims.symbols(dim):

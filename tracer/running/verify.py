@@ -9,7 +9,7 @@ from itertools import islice, tee
 from tracer import dims
 from tracer.analyses.report import Report
 from tracer.dims import CauseKind, Dim, Expr, Symbol
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.frameworks.runtimes.protocol import Array, Run, RunResult, RuntimeTensor, WorkerFailure
 from tracer.running import process
@@ -103,7 +103,7 @@ def _checked_run(
     outcome: RunResult,
 ) -> VerifiedRun:
     inputs = {
-        title(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
+        value_name(ref.native): tuple([dims.evaluate(dim, sizes) for dim in ref.fact.shape or ()])
         for ref in sized.main.inputs
     }
     trial = VerifiedRun(inputs, sized, outcome.failure)

@@ -6,44 +6,44 @@ import platform
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.frameworks.runtimes.protocol import WorkerFailure
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Graph
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
 from tracer.render.findings.errors import failure_text
-from tracer.render.findings.telling import finding_lines
-from tracer.render.folding import grouped_names, one_name
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.findings.text import finding_lines
 from tracer.render.measured import failure_lines
+from tracer.render.name_folding import grouped_names, one_name
 from tracer.render.names import DisplayNames
 from tracer.render.quoting import shell_word
+from tracer.render.style import TextStyle, elided, safe
 from tracer.render.words import contents_text, fact_text, plural, tuple_text
 from tracer.running.verify import Mismatch, Verification, VerifiedRun
 
 _MOST_SHOWN = 3  # the first is the cause, and the rest mostly follow from it
 
 
-def verify_lines(result: Verification, ink: Ink) -> Iterator[str]:
+def verify_lines(result: Verification, style: TextStyle) -> Iterator[str]:
     model, runtime = result.report.trace.model, result.runtime
-    yield f"{ink('strong', safe(model.name))}  {model.description}, in {runtime}"
+    yield f"{style('strong', safe(model.name))}  {model.description}, in {runtime}"
     for trial in result.trials:
         yield f"at {_sizes(trial)}"
         if trial.failure:
-            yield from _failure(trial.failure, runtime, ink)
+            yield from _failure(trial.failure, runtime, style)
         else:
             yield f"  {_tally(trial, result.total)}"
     yield ""
     if result.verdict == "mismatch":
-        yield from _bug_report(result, ink)
+        yield from _bug_report(result, style)
     elif result.verdict == "broken":
-        yield from _errors(result, ink)
+        yield from _errors(result, style)
         yield f"{runtime} agrees that the model cannot run"
     elif result.verdict == "unverified":
-        yield f"{ink('warning', 'unverified:')} the runtime showed no tensor; the trace is clean"
+        yield f"{style('warning', 'unverified:')} the runtime showed no tensor; the trace is clean"
         yield "  --data gives it real inputs, and --verbose shows all that the runtime printed"
     else:
-        yield f"{ink('fix', 'verified:')} {runtime} contradicts no shape and no dtype"
+        yield f"{style('fix', 'verified:')} {runtime} contradicts no shape and no dtype"
 
 
 def _sizes(trial: VerifiedRun) -> str:
@@ -52,8 +52,8 @@ def _sizes(trial: VerifiedRun) -> str:
     return " ".join(inputs) or "no inputs"
 
 
-def _failure(failure: WorkerFailure, runtime: str, ink: Ink) -> Iterator[str]:
-    return (f"  {line}" for line in failure_lines(runtime, failure.kind, failure.message, ink))
+def _failure(failure: WorkerFailure, runtime: str, style: TextStyle) -> Iterator[str]:
+    return (f"  {line}" for line in failure_lines(runtime, failure.kind, failure.message, style))
 
 
 def _tally(trial: VerifiedRun, total: int) -> str:
@@ -65,16 +65,16 @@ def _tally(trial: VerifiedRun, total: int) -> str:
     return ", ".join(parts)
 
 
-def _errors(result: Verification, ink: Ink) -> Iterator[str]:
+def _errors(result: Verification, style: TextStyle) -> Iterator[str]:
     report = result.report
     return finding_lines(
-        report, report.errors or result.trials[0].trace.errors, DisplayNames(), ink
+        report, report.errors or result.trials[0].trace.errors, DisplayNames(), style
     )
 
 
-def _bug_report(result: Verification, ink: Ink) -> Iterator[str]:
+def _bug_report(result: Verification, style: TextStyle) -> Iterator[str]:
     trial = next(one for one in result.trials if one.mismatches or one.has_false_error)
-    yield f"{ink('error', 'mismatch:')} this is a bug in trace. Please file what follows."
+    yield f"{style('error', 'mismatch:')} this is a bug in trace. Please file what follows."
     yield ""
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     yield f"    trace {version('shape-tracer')}, {result.runtime}, {system}"
@@ -135,7 +135,7 @@ def _run_json(trial: VerifiedRun) -> Json:
         "mismatches": [
             {
                 "op": one.ref.made_by.node.name,
-                "tensor": title(one.ref.native),
+                "tensor": value_name(one.ref.native),
                 "traced": {"dtype": one.ref.fact.dtype, "shape": shape_json(one.ref.fact.shape)},
                 "runtime": {"dtype": one.seen.dtype, "shape": list(one.seen.shape)},
             }

@@ -15,7 +15,7 @@ from tracer.ir.types import DeclaredDim
 from tracer.steps.record import Ref, Step, Visit
 
 if TYPE_CHECKING:
-    from tracer.schemas.fitting import Tie
+    from tracer.schemas.type_groups import TypeGroup
 
 
 @dataclass(slots=True, eq=False)
@@ -95,7 +95,7 @@ class TypeClash(Details):
     tensors: Sequence[Ref] = ()
     port: str = ""  # the schema's name for the first of the tensors
     place: int = 0  # its place among the op's inputs
-    tie: Tie | None = None  # the operands that must share a type
+    tie: TypeGroup | None = None  # the operands that must share a type
     declared: Value | None = None  # the value that the file declares as `wanted`
     among: Literal["arms", "iterations"] | None = None  # the bodies whose results differ
     within: TypeFinding | None = None  # the fault itself, at an op in a body that is not shown

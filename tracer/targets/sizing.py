@@ -8,7 +8,7 @@ from dataclasses import replace
 from tracer import dims
 from tracer.analyses.cost import own_macs
 from tracer.dims import Dim
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.ir.graph import Demands, Node, Value
@@ -28,7 +28,7 @@ def at_fixed_sizes(trace: Trace, demands: Demands) -> tuple[dict[str, Sequence[i
     inputs = [ref for ref in fixed.main.inputs if _has_free_dim(ref.native)]
     if fixed.errors or not inputs or any(ref.fact.size is None for ref in inputs):
         return None
-    return {title(ref.native): ref.fact.sizes for ref in inputs}, fixed
+    return {value_name(ref.native): ref.fact.sizes for ref in inputs}, fixed
 
 
 def size_arithmetic(trace: Trace) -> set[Node]:

@@ -20,7 +20,7 @@ from tracer.render.browser.chart import GraphViewport
 from tracer.render.browser.listing import RowList
 from tracer.render.browser.spans import Line, Span, fitted, shortened, width_of
 from tracer.render.browser.walk import RowWalk
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
 

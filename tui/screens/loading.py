@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.widgets import Footer, Label
 
-from tracer.render.ink import safe
+from tracer.render.style import safe
 
 _TICK = 0.3  # seconds; each frame takes time from the trace
 

@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from tracer.ir.errors import InputError
-from tracer.render.ink import safe
+from tracer.render.style import safe
 
 
 class Prompt(ModalScreen[None]):

@@ -20,7 +20,7 @@ from tracer.ir.graph import Model
 from tracer.render.browser.attributes import quantization_text
 from tracer.render.browser.spans import Line, Span, fitted, shortened
 from tracer.render.browser.table import ColumnTable
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.words import shape_text
 
 from ..background import in_background

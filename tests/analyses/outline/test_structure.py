@@ -7,11 +7,11 @@ import pytest
 
 from tests.analyses.outline.stacks import WIDTH, Net, counted, decoder, outlined, told
 from tracer.formats.detect import find_models
-from tracer.render.ink import Ink
 from tracer.render.outline.document import blocks_json
 from tracer.render.outline.lanes import lanes
 from tracer.render.outline.text import outline_lines
 from tracer.render.outline.words import description, label
+from tracer.render.style import TextStyle
 
 
 def layer_norm(net, x):
@@ -81,7 +81,7 @@ def test_the_skips_of_a_unet_nest_and_show_as_lanes(tmp_path):
     outline = outlined(net.save(tmp_path, x))
     outer, inner = [block for block in outline.root.walk() if block.kind == "skip"]
     assert inner.parent is outer
-    drawn = [line[:5].rstrip() for line in outline_lines(outline, Ink())][1:]
+    drawn = [line[:5].rstrip() for line in outline_lines(outline, TextStyle())][1:]
     assert drawn == ["o", "+-o", "| +-o", "| | o", "| o-'", "| o", "| o", "o-'", "o"]
 
 
@@ -134,26 +134,26 @@ def test_any_graph_with_any_scopes_keeps_its_ops_in_an_order_that_runs(tmp_path,
     outline = outlined(net.save(tmp_path, made[-1], made[30]))
     kinds = [block.kind for block in outline.root.walk()]
     assert counted(blocks_json(outline)) == kinds.count("attention")
-    assert all(len(line) <= 80 for line in outline_lines(outline, Ink(width=80)))
+    assert all(len(line) <= 80 for line in outline_lines(outline, TextStyle(width=80)))
 
 
 def test_the_samples(samples):
     paths = [path for path in find_models(str(samples)) if "troubles" not in path]
     assert len(paths) > 8
     for path in paths:
-        assert 1 < len([*outline_lines(outlined(path), Ink(width=80))]) <= 40
+        assert 1 < len([*outline_lines(outlined(path), TextStyle(width=80))]) <= 40
 
 
 def test_many_unlike_layers_still_fit(tmp_path):
     net, x = Net(x=[1, 1]), "x"
     for width in range(1, 301):
         x = net.Tanh(net.MatMul(x, net.ConstantOfShape([width, width + 1])))
-    assert len([*outline_lines(outlined(net.save(tmp_path, x)), Ink())]) <= 100
+    assert len([*outline_lines(outlined(net.save(tmp_path, x)), TextStyle())]) <= 100
 
 
 def test_a_narrow_screen_loses_no_trait_of_an_attention(tmp_path):
     net, y = decoder(3)
-    lines = [*outline_lines(outlined(net.save(tmp_path, y)), Ink(width=64))]
+    lines = [*outline_lines(outlined(net.save(tmp_path, y)), TextStyle(width=64))]
     assert max(map(len, lines)) <= 64
     assert all(word in "".join(lines) for word in ("3 x layers.{0..2}", "(2 kv)", "causal"))
 
@@ -220,4 +220,4 @@ def test_a_table_without_a_terminal_is_at_most_120_wide(tmp_path):
     for width in (5, 6):
         net.scope = f"/{'a_long_name_' * 6}{width}"
         x = net.Tanh(net.dense(x, width - 1, width))
-    assert max(map(len, outline_lines(outlined(net.save(tmp_path, x)), Ink()))) <= 120
+    assert max(map(len, outline_lines(outlined(net.save(tmp_path, x)), TextStyle()))) <= 120

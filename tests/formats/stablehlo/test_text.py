@@ -17,7 +17,7 @@ from tracer.formats.stablehlo import read
 from tracer.ir.constant import Absent, Quantization
 from tracer.ir.errors import InputError
 from tracer.ir.types import Declared, Interval
-from tracer.wire.mlir.bulk import without_weights
+from tracer.wire.mlir.weights import without_weights
 
 WEIGHTS = bytes(range(96))
 MODULE = f"""\

@@ -6,11 +6,11 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
 from tracer.analyses.outline.record import Outline
 from tracer.steps.record import Visit
 
-_ASIDE = TUCKED - {"input"}
+_ASIDE = AUXILIARY - {"input"}
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -51,7 +51,11 @@ def grouped(
         if block.kind == "repeat" and (first := parts[0]):
             rest = items[len(first) :]
             copy = first[0]
-            if isinstance(copy, Group) and copy.block is block.blocks[0] and copy.kind in HOLDERS:
+            if (
+                isinstance(copy, Group)
+                and copy.block is block.blocks[0]
+                and copy.kind in CONTAINERS
+            ):
                 first = copy.items
             if len(rest) > 1:
                 rest = [Group("copies", rest, name=f"{len(parts) - 1:,} more")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import inf, sqrt
 from typing import NamedTuple
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
@@ -46,7 +46,7 @@ def weights_of(visit: Visit) -> list[Weight]:
             if ref.constant and ref.value:
                 # The TFJS reader keeps a weight's scale, and has applied it already.
                 coding = None if ref.constant.dtype in FLOATS else ref.value.quantization
-                found.append(Weight(title(ref.value), ref.constant, coding))
+                found.append(Weight(value_name(ref.value), ref.constant, coding))
         makers = [ref.visit for ref in refs if ref.visit and not ref.origin and not ref.constant]
         refs = [ref for maker in dict.fromkeys(makers) for ref in maker.inputs if ref]
     return list({weight.constant: weight for weight in found}.values())

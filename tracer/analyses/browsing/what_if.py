@@ -10,7 +10,7 @@ from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import symbols
 from tracer.dims.parsing import shape_words
 from tracer.engine.input_shapes import with_inputs
-from tracer.engine.naming import spellings, title
+from tracer.engine.naming import all_names, value_name
 from tracer.engine.record import Options, Trace
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
@@ -46,10 +46,12 @@ def settings(trace: Trace, current: Visit | None) -> list[WhatIfSetting]:
     given = as_given(trace).dims
     found += [WhatIfSetting("dim", name, size=size) for name, size in given.items()]
     found += [WhatIfSetting("dim", str(one)) for one in shown_symbols(trace) if one not in given]
-    found += [WhatIfSetting("input", title(ref.native), ref) for ref in inputs]
+    found += [WhatIfSetting("input", value_name(ref.native), ref) for ref in inputs]
     for ref in {ref.value: ref for ref in constants}.values():
         found.append(
-            WhatIfSetting("missing" if _is_missing(ref) else "constant", title(ref.native), ref)
+            WhatIfSetting(
+                "missing" if _is_missing(ref) else "constant", value_name(ref.native), ref
+            )
         )
     return found
 
@@ -85,7 +87,7 @@ def edited(trace: Trace, setting: WhatIfSetting, text: str) -> Options:
         raise InputError(
             f"a value is a JSON number or list, such as [0, 1], not {text!r}"
         ) from None
-    names = spellings(setting.ref.native)
+    names = all_names(setting.ref.native)
     kept = {name: old for name, old in options.constants.items() if name not in names}
     return replace(options, constants=kept | {setting.name: value})
 

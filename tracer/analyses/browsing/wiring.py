@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tracer.analyses.why import find_tensor
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node, Value
@@ -106,8 +106,8 @@ def _ends(edges: Iterable[Edge]) -> list[Visit]:
 def stand_in(kind: str, value: Value, ref: Ref) -> Visit:
     """A visit for a model's "input" or "output". Its node is of no dialect."""
     if kind == "input":
-        return Visit(Node(title(value), "", kind, (), (value,), {}), None, (), (ref,))
-    return Visit(Node(title(value), "", kind, (value,), (), {}), None, (ref,))
+        return Visit(Node(value_name(value), "", kind, (), (value,), {}), None, (), (ref,))
+    return Visit(Node(value_name(value), "", kind, (value,), (), {}), None, (ref,))
 
 
 def address(visit: Visit) -> Address:

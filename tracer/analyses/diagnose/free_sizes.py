@@ -15,7 +15,7 @@ from tracer.analyses.sizes import input_symbols
 from tracer.dims import Dim
 from tracer.engine.dim_names import axis_names
 from tracer.engine.given import GivenFacts
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Options, Trace
 from tracer.engine.walk import trace_once
 from tracer.steps.record import Ref
@@ -31,7 +31,7 @@ class SymbolicRun:
         self._stated: dict[str, int] = {}  # the file's own sizes, where the user gave others
         self._logged = GivenFacts(trace.model, Options(), TraceScope()).inputs  # the log's symbols
         self._shapes = {
-            title(ref.native): self._symbolic_shape(ref)
+            value_name(ref.native): self._symbolic_shape(ref)
             for ref in trace.main.inputs
             if ref.fact.shape and not ref.constant
         }
@@ -117,7 +117,7 @@ def _matching_tensors(one: Trace, other: Trace) -> Iterator[tuple[Ref, Ref]]:
 def _changed_inputs(given: Trace, trial: Trace) -> dict[str, Sequence[Dim]]:
     pairs = zip(given.main.inputs, trial.main.inputs)
     return {
-        title(new.native): new.fact.shape or ()
+        value_name(new.native): new.fact.shape or ()
         for old, new in pairs
         if old.fact.shape != new.fact.shape
     }

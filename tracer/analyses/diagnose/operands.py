@@ -15,8 +15,8 @@ from tracer.analyses.layout import Roles, other_layout
 from tracer.dims import product
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Norm
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.finding import Finding

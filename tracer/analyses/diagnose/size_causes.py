@@ -10,7 +10,7 @@ from tracer.analyses.formulas import is_constant
 from tracer.analyses.layout import Roles
 from tracer.dims import Expr, symbols
 from tracer.dims.expr import FloorDiv, Min
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.facts.scope import Relation
@@ -76,7 +76,7 @@ def is_batch(trace: Trace, resizing: Resizing) -> bool:
     names = resizing.options[0]
     if any(map(_NO_BATCH.fullmatch, names)):
         return False
-    given = {title(ref.native): ref.fact.shape or () for ref in trace.main.inputs}
+    given = {value_name(ref.native): ref.fact.shape or () for ref in trace.main.inputs}
     changed = resizing.inputs[0].items()
     is_leading = all(len(shape) > 1 and given[name][1:] == shape[1:] for name, shape in changed)
     return is_leading or all(map(_BATCH.fullmatch, names))

@@ -14,7 +14,7 @@ from tracer.analyses.diagnose.reshapes import similar_target_edit
 from tracer.dialects.lowering import Rewrite
 from tracer.dims import spell
 from tracer.engine.claims import claims, contradicts
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Options, Trace
 from tracer.engine.resuming import ResumableWalker
 from tracer.engine.walk import walked
@@ -171,7 +171,7 @@ def _contradicts_file(trace: Trace) -> bool:
 def _with_input(trace: Trace, edit: NewInput) -> dict[str | None, Sequence[int | str | None]]:
     shapes = {ref: ref.fact.shape for ref in trace.main.inputs if not ref.constant}
     return {
-        title(ref.native): [size if isinstance(size, int) else spell(size) for size in sizes]
+        value_name(ref.native): [size if isinstance(size, int) else spell(size) for size in sizes]
         for ref, sizes in (shapes | {edit.tensor: edit.shape}).items()
         if sizes is not None
     }

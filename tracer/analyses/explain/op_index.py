@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from tracer.engine.naming import all_graphs, spellings
+from tracer.engine.naming import all_graphs, all_names
 from tracer.engine.record import Trace
 from tracer.steps.record import Visit
 
@@ -57,7 +57,7 @@ class OpIndex:
             names = [own, *filter(None, [node.label, *node.origin.names])]
             for name in names:
                 self._ops.setdefault(name, visit)
-            tensors = [name for value in node.outputs if value for name in spellings(value)]
+            tensors = [name for value in node.outputs if value for name in all_names(value)]
             for loose in (*tensors, *[tail for name in names for tail in _tails(name)]):
                 self._loose.setdefault(_plain(loose), visit)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tracer.analyses.explain.failure import LoggedFailure
 from tracer.analyses.explain.log_text import LoggedShape, sizes_from
 from tracer.analyses.explain.messages import MessageKind
-from tracer.engine.naming import spellings
+from tracer.engine.naming import all_names
 from tracer.engine.record import Trace
 from tracer.steps.record import Ref
 
@@ -31,7 +31,7 @@ def refused_inputs(trace: Trace, failure: LoggedFailure) -> list[Ref]:
 
 def called(refs: Sequence[Ref], name: str) -> list[Ref]:
     """The tensor that has this name, as a list of one; empty if none has."""
-    return [ref for ref in refs if {name, name.removesuffix(":0")} & set(spellings(ref.native))][:1]
+    return [ref for ref in refs if {name, name.removesuffix(":0")} & set(all_names(ref.native))][:1]
 
 
 def listed(failure: LoggedFailure, field: str) -> list[str]:

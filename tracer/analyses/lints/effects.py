@@ -15,7 +15,7 @@ def outside_effects(trace: Trace) -> Iterator[Finding]:
     """One warning for each type of op that has such an effect."""
     groups: dict[tuple[str, str], dict[str, Node]] = {}
     for node, effect in _effects(trace.model):
-        groups.setdefault((known.spelled(node), effect), {}).setdefault(node.name, node)
+        groups.setdefault((known.display_name(node), effect), {}).setdefault(node.name, node)
     visits = {visit.node: visit for visit in trace.visits()} if groups else {}
     for (op, effect), nodes in groups.items():
         site = next((visits[node] for node in nodes.values() if node in visits), None)

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from tracer.analyses.lints.record import TrainingMode, lint
 from tracer.dims import CauseKind
 from tracer.ir.order import reach
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.control import Choose
 from tracer.meanings.elementwise import Cast, Copy, Pointwise
 from tracer.meanings.movement import BroadcastTo
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Norm, Reduce
 from tracer.meanings.reshaping import Regrouping, Transpose
 from tracer.meanings.shape_only import ShapeOnly

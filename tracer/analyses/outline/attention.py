@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from tracer.analyses.outline.layers import GLUE, sole_feeders
 from tracer.analyses.outline.parts import BlockPart, Level, Places
-from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.products import Einsum, MatMul
 
 _ON_SCORES = GLUE | {"reduce", "unknown", "op"}
 _ON_HEADS = _ON_SCORES | {"norm", "product"}

@@ -11,11 +11,11 @@ from tracer.steps.record import Visit
 
 # docs/outline.md says what each kind is, and which traits it may have.
 # The kinds that contain layers, and can be opened.
-HOLDERS = frozenset(
+CONTAINERS = frozenset(
     ["model", "scope", "repeat", "residual", "skip", "branches", "loop", "branch", "body"]
 )
 # The kinds of auxiliary ops, which work on sizes, masks or weights and not on the data.
-TUCKED = frozenset({"shapes", "weights", "input"})
+AUXILIARY = frozenset({"shapes", "weights", "input"})
 
 Traits: TypeAlias = Mapping[str, "bool | int | str | tuple[int, ...]"]
 NO_TRAITS: Traits = MappingProxyType({})
@@ -49,7 +49,7 @@ class Block:
         if self.kind != "repeat":
             return self.blocks
         first = self.blocks[0]
-        return first.blocks if first.kind in HOLDERS and first.kind != "repeat" else [first]
+        return first.blocks if first.kind in CONTAINERS and first.kind != "repeat" else [first]
 
     @property
     def has_heading(self) -> bool:

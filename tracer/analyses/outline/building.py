@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracer.analyses.outline.attention import find_attention
-from tracer.analyses.outline.block import TUCKED, Block
+from tracer.analyses.outline.block import AUXILIARY, Block
 from tracer.analyses.outline.flow import BodyFlow, OpFlow
 from tracer.analyses.outline.folding import shortened
 from tracer.analyses.outline.heads import attention_traits
@@ -138,7 +138,7 @@ class _OutlineBuilder:
 
 
 def _arm(body: TracedBody, blocks: list[Block]) -> Block:
-    is_auxiliary = all(one.kind in TUCKED for one in blocks)  # as a loop's condition may be
+    is_auxiliary = all(one.kind in AUXILIARY for one in blocks)  # as a loop's condition may be
     return Block("shapes" if is_auxiliary else "body", blocks, name=body.graph.name)
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tracer.analyses.outline.block import HOLDERS, NO_TRAITS, Block
+from tracer.analyses.outline.block import CONTAINERS, NO_TRAITS, Block
 from tracer.analyses.outline.parts import LAYERS, BlockPart, Level, Signatures
 from tracer.analyses.outline.roles import is_fixed, role_of, traits_of
 from tracer.analyses.outline.weights import given_weights
@@ -242,7 +242,7 @@ class BodyFlow:
                     and block.needs
                     and (run := self._place_auxiliary(block.needs))
                 ):
-                    if block.op and around.kind not in HOLDERS:
+                    if block.op and around.kind not in CONTAINERS:
                         done.append(run)
                     else:
                         block.blocks = [run, *(block.blocks or [Block("op", (), block.op)])]

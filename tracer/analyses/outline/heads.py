@@ -12,8 +12,8 @@ from tracer.analyses.outline.roles import FoundTraits, contracted, is_fixed, kno
 from tracer.dims import Dim, product, unknown_cause
 from tracer.ir.order import reach
 from tracer.meanings.attention import Attention, Rotary
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Softmax
 from tracer.meanings.shape_only import ShapeOnly
 from tracer.meanings.views import quotient

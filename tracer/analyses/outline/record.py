@@ -8,8 +8,8 @@ from functools import cache, cached_property
 from itertools import accumulate, takewhile
 
 from tracer import dims
-from tracer.analyses.cost import Share, op_shares, probe_sizes, summed
-from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.cost import OpCost, op_costs, total_cost, typical_sizes
+from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
 from tracer.analyses.outline.roles import role_of
 from tracer.dims import Dim
 from tracer.engine.record import Trace
@@ -62,7 +62,7 @@ class Outline:
         """The data that it gives to others. What later ops read comes first, the latest first."""
         last, ends, found = self._last_readers, {*self.trace.main.outputs}, []
         for leaf in reversed(self.leaves[block.start : block.stop]):
-            if leaf.op and (leaf.kind not in TUCKED or block.kind in TUCKED):
+            if leaf.op and (leaf.kind not in AUXILIARY or block.kind in AUXILIARY):
                 made = filter(None, leaf.op.outputs)
                 found += [ref for ref in made if last.get(ref, 0) >= block.stop or ref in ends]
         return sorted(found, key=lambda ref: last.get(ref, 0) < block.stop)
@@ -78,10 +78,10 @@ class Outline:
             return ref
         around = (one for one in self.leaves[place].ancestors() if one.kind not in ("op", "ops"))
         layer = next(around, self.root)
-        if layer.size > block.size or layer.kind in (*HOLDERS, *TUCKED, "attention"):
+        if layer.size > block.size or layer.kind in (*CONTAINERS, *AUXILIARY, "attention"):
             return ref
         leaves = self.leaves[layer.start : layer.stop]
-        ops = [leaf.op for leaf in leaves if leaf.op and leaf.kind not in TUCKED]
+        ops = [leaf.op for leaf in leaves if leaf.op and leaf.kind not in AUXILIARY]
         moves = {op for op in ops if role_of(op.steps, ())[0] == "move"}
         chain = [ref]  # back to the layer's own result
         while (op := chain[-1].visit) in moves and op and (data := _moved(op)):
@@ -110,15 +110,15 @@ class Outline:
             for ref, maker in self._read(row, with_auxiliary=True):
                 if row.start <= maker < row.stop:
                     continue
-                is_auxiliary = maker >= 0 and self.leaves[maker].kind in TUCKED
+                is_auxiliary = maker >= 0 and self.leaves[maker].kind in AUXILIARY
                 if starts[0] <= maker < row.start:
                     source, block = present[bisect_right(starts, maker) - 1]
                     if maker >= block.stop:
                         first = min(self._in_first_copy(maker), row.start - 1)
                         source, block = present[max(bisect_right(starts, first) - 1, 0)]
-                    if not is_auxiliary or block.kind in TUCKED:
+                    if not is_auxiliary or block.kind in AUXILIARY:
                         feeding[source] = None
-                elif not is_auxiliary and row.kind not in TUCKED:
+                elif not is_auxiliary and row.kind not in AUXILIARY:
                     main = main or (ref if row is present[0][1] else None)
                     feeding.update({OUTSIDE: None} if ref is main else {})
             found[number] = [*feeding]
@@ -127,18 +127,18 @@ class Outline:
     def _in_first_copy(self, place: int) -> int:
         """The place of the layer that does an op's work in the first copy of each repeat."""
         own = first = self.root
-        while own.kind in HOLDERS and own.blocks and len(own.blocks) == len(first.blocks):
+        while own.kind in CONTAINERS and own.blocks and len(own.blocks) == len(first.blocks):
             number = bisect_right(own.blocks, place, key=lambda block: block.start) - 1
             own, first = own.blocks[number], first.blocks[0 if own.kind == "repeat" else number]
         return first.stop - 1
 
     @cached_property
-    def shares(self) -> dict[Visit, Share]:
-        return op_shares(self.trace)
+    def shares(self) -> dict[Visit, OpCost]:
+        return op_costs(self.trace)
 
-    def share(self, block: Block) -> Share:
+    def share(self, block: Block) -> OpCost:
         """What it costs; for a repeat, all of its copies."""
-        return summed(map(self.shares.__getitem__, self.ops_in(block)))
+        return total_cost(map(self.shares.__getitem__, self.ops_in(block)))
 
     def parameters(self, block: Block) -> int:
         return self._parameters[block.stop] - self._parameters[block.start]
@@ -156,7 +156,7 @@ class Outline:
         """A size for each symbol on which the MACs depend."""
         amounts = {share.macs for share in self.shares.values()}
         used = {str(symbol) for macs in amounts for symbol in dims.symbols(macs)}
-        return {name: size for name, size in probe_sizes(self.trace).items() if name in used}
+        return {name: size for name, size in typical_sizes(self.trace).items() if name in used}
 
     @cached_property
     def _parameters(self) -> list[int]:
@@ -187,19 +187,19 @@ class Outline:
         return {
             ref: leaf.start
             for leaf, op in zip(self.leaves, self.ops)
-            if leaf.kind not in TUCKED
+            if leaf.kind not in AUXILIARY
             for ref in (all_read(op) if op.bodies else op.inputs)
         }
 
     def _read(self, block: Block, with_auxiliary: bool = False) -> Iterator[tuple[Ref, int]]:
         """What its ops read, each with the place of the op that makes it, or -1."""
-        makers, leaves, is_auxiliary = self._makers, self.leaves, block.kind in TUCKED
+        makers, leaves, is_auxiliary = self._makers, self.leaves, block.kind in AUXILIARY
         for leaf in leaves[block.start : block.stop]:
-            if (op := leaf.op) and (is_auxiliary or leaf.kind not in TUCKED):
+            if (op := leaf.op) and (is_auxiliary or leaf.kind not in AUXILIARY):
                 for ref in all_read(op) if op.bodies else op.inputs:
                     if ref and not ref.constant:
                         maker = makers.get(ref, -1)
-                        if with_auxiliary or maker < 0 or leaves[maker].kind not in TUCKED:
+                        if with_auxiliary or maker < 0 or leaves[maker].kind not in AUXILIARY:
                             yield ref, maker
 
 

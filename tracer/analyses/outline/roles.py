@@ -13,10 +13,10 @@ from typing import TypeAlias
 from tracer.analyses.outline.block import NO_TRAITS, Traits
 from tracer.dims import Dim, product
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Meaning
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.recurrent import Recurrent
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize

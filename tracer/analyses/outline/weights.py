@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.engine.record import Trace
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.control import LoopStart
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.state import ReadState
 from tracer.meanings.window import Conv
 from tracer.steps.record import Ref, Step

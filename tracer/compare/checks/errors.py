@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.analyses.stored import stored_shapes
+from tracer.analyses.stored_shapes import stored_shapes
 from tracer.compare.checks.interface import entry_at
 from tracer.compare.details import ModelError
 from tracer.compare.record import Reason

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tracer.compare.conditions import FlagSetting
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
 from tracer.compare.record import Comparison
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Options
 from tracer.meanings.control import Choose
 from tracer.meanings.elementwise import Cast, Copy
@@ -56,7 +56,7 @@ def at_each_setting(
 
     best, worst = sorted(found, key=badness)
     value = best if flag.is_afters or found[best].verdict == "different" else worst
-    setting = FlagSetting(title(flag.ref.native), value, found[best].verdict == "same")
+    setting = FlagSetting(value_name(flag.ref.native), value, found[best].verdict == "same")
     if flag.is_afters and found[worst].verdict != "same":
         found[value].conditions = [*found[value].conditions, setting]
     for region in found[value].having("different")[:1]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 
-from tracer.analyses.feedback import fed_back
+from tracer.analyses.feedback import feedback_pairs
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.checks.walk import PairWalk
 from tracer.compare.pairing.ports import (
@@ -22,7 +22,7 @@ from tracer.compare.pairing.ports import (
 )
 from tracer.compare.record import PortPair
 from tracer.compare.steps.variables import FollowedVariable, is_unchanged
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.steps.record import Ref, Visit
 
 _NEAR = 0.01  # on a sample of a probe; it only picks the pair that is then checked
@@ -87,7 +87,7 @@ class OutputPairs:
     def name(self, port: PortPair) -> str:
         """The name of the variable: AFTER's, if it has one."""
         side = int(port.positions[1] in self._variables[1])
-        return title(self._values[side][port.positions[side] or 0])
+        return value_name(self._values[side][port.positions[side] or 0])
 
     def writers(self, port: PortPair) -> tuple[Visit | None, Visit | None]:
         found: list[Visit | None] = []
@@ -107,7 +107,7 @@ class OutputPairs:
         for key in (*self._proof_keys(1, j), *self._match_keys(1, j)):
             other = self._stores.get(key)
             if other is not None and other != i and not self.is_equal(i, j):
-                return other, title(self._values[1][self._bound[other]])
+                return other, value_name(self._values[1][self._bound[other]])
         return None
 
     def is_equal(self, i: int, j: int) -> bool:
@@ -130,7 +130,7 @@ class OutputPairs:
                 if pair[1 - side] in kept[1 - side]
                 if (at := pair[side]) is not None and at not in stores[side]
             ]
-            stores[side] = stores[side] | (fed_back(flow.graph, explicit) if explicit else {})
+            stores[side] = stores[side] | (feedback_pairs(flow.graph, explicit) if explicit else {})
         return {
             stores[0][i]: stores[1][j]
             for i, j in pairs

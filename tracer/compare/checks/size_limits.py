@@ -20,7 +20,7 @@ from tracer.compare.sizes.requirements import names_in, statement
 from tracer.compare.sizes.space import SizeSpace, SymbolSizes
 from tracer.compare.thresholds import PINNED_SPAN
 from tracer.dims import Dim
-from tracer.dims.expr import bare
+from tracer.dims.expr import as_expr
 from tracer.facts.scope import Relation
 from tracer.steps.finding import Requirement
 
@@ -135,4 +135,4 @@ def _bounded(need: Requirement, name: str) -> Dim:
     """The size to state a limit for: a sum that the symbol is part of, or else the symbol."""
     sums = [side for side in (need.left, need.right) if is_sum(side) and name in names_in(side)]
     symbols = (one for side in (need.left, need.right) for one in dims.symbols(side))
-    return sums[0] if sums else next(bare(one) for one in symbols if one == name)
+    return sums[0] if sums else next(as_expr(one) for one in symbols if one == name)

@@ -23,7 +23,7 @@ from tracer.compare.probing.op_constants import share_equal_weights
 from tracer.compare.probing.probed_model import ProbedModel
 from tracer.compare.probing.probes import Probes, is_selection, selection_probe
 from tracer.compare.probing.questions import TensorLink
-from tracer.compare.proof.forms import MaskAssumption
+from tracer.compare.proof.mask_assumption import MaskAssumption
 from tracer.compare.proof.sized_proof import SizedProof
 from tracer.compare.record import Arrangement, PortPair, Reason
 from tracer.compare.regions.ledger import Ledger

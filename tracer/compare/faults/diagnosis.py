@@ -44,10 +44,10 @@ from tracer.compare.steps.layers import layers_of
 from tracer.compare.steps.op_kinds import is_activation, is_affine, is_clamp_within
 from tracer.compare.thresholds import TOLERANCE
 from tracer.meanings.blocks import SpaceToBatch
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
+from tracer.meanings.products import MatMul
 from tracer.steps.record import Step
 
 _MOST_OPS, _MOST_OPERANDS = 32, 6  # that are tried for a swap

@@ -8,8 +8,8 @@ from tracer.compare.pairing.anchors import Anchors
 from tracer.compare.steps.flow import DataFlow
 from tracer.engine.record import Trace
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.creation import ShapeOf, Sizes
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.graph import in_order
 from tracer.steps.record import Ref, Step

@@ -12,9 +12,9 @@ from tracer.compare.pairing import ports
 from tracer.compare.pairing.input_use import InputUse
 from tracer.compare.pairing.ports import Axes, Pairing, PairingRule, PortPairer
 from tracer.compare.steps.variables import beam_inputs, read_order, variables, with_variables
-from tracer.engine.naming import all_values, spellings
+from tracer.engine.naming import all_names, all_values
 from tracer.engine.record import Options, Trace
-from tracer.engine.run import refuse_idle_rules, run
+from tracer.engine.run import refuse_unused_rules, run
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.dtypes import FLOATS
 from tracer.ir.graph import Model
@@ -48,7 +48,7 @@ class Interfaces:
     def __init__(self, before: Model, after: Model, options: Options) -> None:
         ours, theirs = _options_for_each(before, after, options)
         self.traces = with_variables(run(before, ours)), with_variables(run(after, theirs))
-        refuse_idle_rules(*[trace.idle_rules() for trace in self.traces])
+        refuse_unused_rules(*[trace.unused_rules() for trace in self.traces])
         # The indices of the inputs that were added to stand for the model's variables.
         self.kept = [
             {one.place for one in variables(trace) if not one.state.is_argument}
@@ -284,4 +284,4 @@ def _options_for_each(before: Model, after: Model, options: Options) -> tuple[Op
 
 def _known_names(names: set[str], model: Model) -> set[str]:
     values = all_values(model) if names else ()
-    return names.intersection([name for value in values for name in spellings(value)])
+    return names.intersection([name for value in values for name in all_names(value)])

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from tracer import dims
 from tracer.compare.arrays.arrangements import usual_orders
-from tracer.engine.naming import by_name, offer, title
+from tracer.engine.naming import by_name, suggestions, value_name
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Value
@@ -45,7 +45,9 @@ def check_mapping(before: Model, after: Model, mapping: Mapping[str, str]) -> No
         for name, lists, both, side in zip(names, ends, indexes, ("BEFORE", "AFTER")):
             kinds.append({at for at, index in enumerate(both) if name in index})
             if not kinds[-1]:
-                known = offer(name, [title(value) for values in lists for value in values], "name")
+                known = suggestions(
+                    name, [value_name(value) for values in lists for value in values], "name"
+                )
                 raise InputError(f"{side} has no input or output named {name!r}; {known}")
         if not kinds[0] & kinds[1]:
             raise InputError("--map cannot pair an input with an output: {}={}".format(*names))
@@ -163,7 +165,7 @@ def anonymous_shape(fact: Fact) -> Shape | None:
 
 def _names(value: Value) -> set[str]:
     """A tensor's names without the changes that converters make. Mere numbers are left out."""
-    texts = [text.removesuffix(":0") for text in (title(value), *value.aliases)]
+    texts = [text.removesuffix(":0") for text in (value_name(value), *value.aliases)]
     texts = [text.removeprefix("serving_default_") for text in texts if text[:1] != "%"]
     return {re.sub(r"\W", "_", text) for text in texts if re.search(r"[^\d:]", text)}
 

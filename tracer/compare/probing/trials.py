@@ -31,10 +31,10 @@ from tracer.compare.steps.probe_evaluator import CLAMPS
 from tracer.compare.steps.special_points import breaks_ties, nan_guards
 from tracer.compare.thresholds import ATTENTION_SCALE, LARGE_INTEGER
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat, Pad
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Norm, Softmax
 from tracer.steps.record import Ref, Step
 

@@ -15,7 +15,7 @@ from tracer import dims
 from tracer.compare.pairing.plans import PairingPlan
 from tracer.compare.pairing.sizing import TracePair
 from tracer.compare.proof.constants import ComparisonCache
-from tracer.compare.proof.forms import MaskAssumption, mask_assumption
+from tracer.compare.proof.mask_assumption import MaskAssumption, mask_assumption
 from tracer.compare.proof.value_numbering import ValueNumbering
 from tracer.compare.steps.flow import data_graph
 from tracer.compare.steps.op_kinds import probe_dtype

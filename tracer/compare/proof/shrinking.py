@@ -14,10 +14,10 @@ from tracer.compare.pairing.keys import hashable, meaning_key
 from tracer.compare.proof.proving import Proof
 from tracer.dims import Dim
 from tracer.engine.record import Trace
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.layout import Slide
 from tracer.meanings.movement import Concat, Pad
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import BatchNorm, Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.resize import Resize
 from tracer.meanings.views import View

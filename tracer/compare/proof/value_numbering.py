@@ -24,10 +24,10 @@ from tracer.compare.thresholds import CONSTANT_TOLERANCE, HALF_TOLERANCE
 from tracer.engine.record import Trace
 from tracer.facts.fact import Shape
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
-from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Norm
 from tracer.meanings.resize import Resize
 from tracer.meanings.window import Conv, ConvTranspose

@@ -18,7 +18,7 @@ from tracer.compare.sizes.given import (
 )
 from tracer.compare.thresholds import DATA_SIZES, ENDLESS_SIZE, LONGEST_DATA_SIZE
 from tracer.dims import Dim, Expr
-from tracer.dims.expr import Atom, Max, Min, Positive, bare
+from tracer.dims.expr import Atom, Max, Min, Positive, as_expr
 from tracer.dims.substitution import all_atoms
 from tracer.engine.record import Trace
 from tracer.engine.run import run
@@ -113,7 +113,7 @@ def _atoms(trace: Trace, sizes: set[Expr], kinds: Sequence[type]) -> list[Atom]:
     refs = [ref for step in trace.graph.steps for ref in step.results] if names else ()
     held = {one for ref in refs for one in ref.fact.contents or () if isinstance(one, Expr)}
     atoms = {atom for size in sizes | held for atom in all_atoms(size) if type(atom) in kinds}
-    return [atom for atom in atoms if names.issuperset(dims.symbols(bare(atom)))]
+    return [atom for atom in atoms if names.issuperset(dims.symbols(as_expr(atom)))]
 
 
 def _turning_point(atom: Atom, longest: int) -> int:
@@ -130,8 +130,8 @@ def _turning_point(atom: Atom, longest: int) -> int:
 
 
 def _value_at(atom: Atom, size: int) -> int:
-    return dims.evaluate(bare(atom), _all_at(atom, size))
+    return dims.evaluate(as_expr(atom), _all_at(atom, size))
 
 
 def _all_at(atom: Atom, size: int) -> dict[str, int]:
-    return {str(name): nearest_allowed(name, size) for name in dims.symbols(bare(atom))}
+    return {str(name): nearest_allowed(name, size) for name in dims.symbols(as_expr(atom))}

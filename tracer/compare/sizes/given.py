@@ -14,7 +14,7 @@ from itertools import islice
 from tracer import dims
 from tracer.compare.record import Comparison, Match
 from tracer.dims import CauseKind, Dim, Expr, Symbol
-from tracer.dims.expr import bare
+from tracer.dims.expr import as_expr
 from tracer.engine.record import Trace
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
@@ -194,7 +194,7 @@ class SizeSubstitution:
         ]
         for number, name in news:
             self._wanted.discard(name)
-            known = self._trace.knowledge.resolve(bare(name))
+            known = self._trace.knowledge.resolve(as_expr(name))
             for one in dims.symbols(known):
                 if one not in self._numbers:
                     self._numbers[one] = self._given.numbers[str(one)] = nearest_allowed(

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tracer import dims
-from tracer.analyses.relations import reduced
+from tracer.analyses.relations import without_common_factors
 from tracer.analyses.sizes import input_symbols
 from tracer.compare.sizes.requirements import names_in, substituted
 from tracer.compare.steps.variables import variables
 from tracer.dims import Dim, Expr, Symbol
-from tracer.dims.expr import FloorDiv, Max, Min, bare, linear_in
+from tracer.dims.expr import FloorDiv, Max, Min, as_expr, linear_in
 from tracer.dims.substitution import all_atoms
 from tracer.engine.record import Trace
 from tracer.facts.scope import Relation
@@ -47,7 +47,7 @@ class SymbolLinks:
                 return
 
     def _take(self, need: Requirement, may_pin: bool) -> bool:
-        for gap in _gaps(reduced(substituted(need, self.values))):
+        for gap in _gaps(without_common_factors(substituted(need, self.values))):
             if solution := self._solved(gap, may_pin and need.relation is Relation.EQUAL):
                 name, value = solution
                 news = {name: value}
@@ -89,7 +89,7 @@ def is_sum(size: Dim) -> bool:
     tokens.
     """
     symbols = input_symbols(size) or []
-    return len(symbols) == 2 and size == bare(symbols[0]) + bare(symbols[1])
+    return len(symbols) == 2 and size == as_expr(symbols[0]) + as_expr(symbols[1])
 
 
 def joined_lengths(trace: Trace) -> list[Dim]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.op_kinds import COMPARISONS, PRODUCTS
 from tracer.compare.thresholds import MASKED_SCORE
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.dtypes import FLOATS, integer_range
 from tracer.meanings.attention import Attention
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
@@ -45,7 +45,7 @@ def domain_of(flow: DataFlow, ref: Ref, dtype: str) -> Domain:
     low, high = integer_range(dtype)
     # Converters narrow int64 to int32 as a matter of course.
     low, high = max(low, 1 - 2**31), min(high, 2**31 - 1)
-    name = title(ref.value).lower() if ref.value and ref in flow.inputs else ""
+    name = value_name(ref.value).lower() if ref.value and ref in flow.inputs else ""
     uses = [*_uses(flow, ref)]
     if tables := [(rows, use.offset or 0) for use in uses if (rows := _table_rows(use))]:
         first = max(0, *[-offset for _, offset in tables])
@@ -66,7 +66,7 @@ def domain_in_floats(flow: DataFlow, ref: Ref) -> Domain | None:
     """The domain of a float input that holds token ids or an attention mask; None for any other."""
     if rows_indexed(flow, ref):
         return domain_of(flow, ref, "int32")
-    if not ref.value or "mask" not in title(ref.value).lower():
+    if not ref.value or "mask" not in value_name(ref.value).lower():
         return None
     for use in _uses(flow, ref):
         if use.op.function == "mul" and abs(_number(flow, use.op) or 0) >= -MASKED_SCORE:

@@ -17,11 +17,11 @@ from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.slabs import SlabReader, first_rows, slab_ranges, slabs_of
 from tracer.ir.dtypes import INTEGERS
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
 from tracer.meanings.kernels.windows import is_affordable, padded
 from tracer.meanings.layout import Slide, channels_last_order
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.record import Ref, Step
 

@@ -9,9 +9,9 @@ from tracer.compare.steps.flow import DataFlow, ValueRange
 from tracer.compare.steps.probe_evaluator import CLAMPS
 from tracer.compare.thresholds import ONE_STEP
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.indexing import TopK
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
 from tracer.meanings.window import Conv, ConvTranspose, Pool

@@ -12,7 +12,7 @@ from math import inf
 from typing import NamedTuple
 
 from tracer import dims
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Fact
@@ -42,7 +42,7 @@ def with_variables(trace: Trace) -> Trace:
     """Traces again with an input for each variable that has none. Free sizes get symbols."""
     if not _has_state(trace):
         return trace
-    graph, taken = trace.graph, {title(ref.native) for ref in trace.main.inputs}
+    graph, taken = trace.graph, {value_name(ref.native) for ref in trace.main.inputs}
     names: dict[Hashable, str] = {}
     variables: dict[Value, list[Node]] = {}
     for state in graph.state:
@@ -134,7 +134,9 @@ def variables(trace: Trace) -> list[FollowedVariable]:
     if not _has_state(trace):
         return []
     inputs, found = trace.main.inputs, []
-    places = {title(ref.native): at for at, ref in enumerate(inputs) if not _is_added(trace, ref)}
+    places = {
+        value_name(ref.native): at for at, ref in enumerate(inputs) if not _is_added(trace, ref)
+    }
     added = {ref.native.id: at for at, ref in enumerate(inputs) if _is_added(trace, ref)}
     for state in trace.graph.state:
         is_own = state.read in inputs or _is_handed_in(state)

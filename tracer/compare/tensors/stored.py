@@ -23,7 +23,7 @@ from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.steps.flow import DataFlow
 from tracer.compare.steps.layers import Matrix
 from tracer.compare.steps.slabs import SlabReader, first_rows, slabs_of
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.constant import Blocks, Constant
 from tracer.ir.dtypes import FLOATS
@@ -245,7 +245,7 @@ def stored_weights(trace: Trace, side: int) -> WeightList:
     if not model.has_graph:
         constants = ConstantEvaluator()
         refs = [ref for visit in trace.main.visits for ref in visit.inputs if ref]
-        weights = [StoredWeight(title(ref.native), ref, constants, side) for ref in refs]
+        weights = [StoredWeight(value_name(ref.native), ref, constants, side) for ref in refs]
         _mark_packed(weights)
         return WeightList(trace, weights, bool(model.missing_files) or _has_unread(weights))
     flow = DataFlow(trace)

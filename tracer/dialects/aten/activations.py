@@ -7,7 +7,7 @@ import math
 from tracer.dialects.aten.promotion import apply, scaled, where
 from tracer.dialects.aten.table import Scalar, axis_of, cast, rule
 from tracer.dialects.idioms.movement import filled_like, reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.movement import Split
@@ -112,7 +112,7 @@ def dropout(op: Lowering, x: Ref, p: float, train: bool | None) -> list[Ref]:
     if op.name != "native_dropout":
         return [_random_like(op, op.name, x) if is_random else x]
     if is_random:
-        return opaque(op, "dropout", op.shape(x), op.shape(x), dtypes=(0, "bool"), random=True)
+        return with_shapes(op, "dropout", op.shape(x), op.shape(x), dtypes=(0, "bool"), random=True)
     return [x, filled_like(op, x, 1, "bool")]
 
 

@@ -14,11 +14,11 @@ from tracer.dialects.aten.table import cast, rule, shaped
 from tracer.dialects.aten.views import with_leading_ones
 from tracer.dialects.idioms.arithmetic import conjugated
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.algebra import linear_algebra
-from tracer.meanings.contract import MatMul
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import MatMul
 from tracer.steps.record import Ref
 
 
@@ -74,7 +74,9 @@ def solve(op: Lowering, x: Ref, B: Ref) -> list[Ref]:
     matrices, sides = op.shape(x, max(op.rank(x), 2)), op.shape(B)
     is_vector = op.name == "linalg_solve" and (len(sides) == 1 or sides == matrices[:-1])
     own = 1 if is_vector else 2
-    return opaque(op, op.name, op.scope.broadcast([matrices[:-2], sides[:-own]]) + sides[-own:])
+    return with_shapes(
+        op, op.name, op.scope.broadcast([matrices[:-2], sides[:-own]]) + sides[-own:]
+    )
 
 
 @rule("cross linalg_cross")
@@ -83,7 +85,9 @@ def cross(op: Lowering, x: Ref, other: Ref, dim: int | None = None) -> list[Ref]
     if dim is not None or op.name == "linalg_cross":
         axis = op.scope.axis(-1 if dim is None else dim, len(shape))
         op.scope.equal(shape[axis], 3, what="vectors and the three dimensions of space")
-    return opaque(op, "cross", shape, operands=[x, other], values=partial(_cross, op.name, dim))
+    return with_shapes(
+        op, "cross", shape, operands=[x, other], values=partial(_cross, op.name, dim)
+    )
 
 
 def _cross(name: str, dim: int | None, left: Array, right: Array) -> Array:

@@ -6,17 +6,17 @@ from tracer.dialects.aten.indexing import put
 from tracer.dialects.aten.promotion import scaled
 from tracer.dialects.aten.table import ComputedNumber, Operand, cast, rule, shaped
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.attention import attended, heads_first, merge_heads, split_heads
+from tracer.dialects.idioms.attention import emit_attention, heads_first, merge_heads, split_heads
 from tracer.dialects.idioms.movement import emit_range
-from tracer.dialects.idioms.operands import ranked
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.operands import with_rank
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Expr
 from tracer.meanings.attention import Attention, WriteCache
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.experts import GroupedMatMul
 from tracer.meanings.movement import Split
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
@@ -60,13 +60,16 @@ def attention(
     # first with the first.
     is_aligned_at_end = is_causal and op.name.endswith("flash_attention")
     start = op.shape(key, 4)[2] - op.shape(query, 4)[2] if is_aligned_at_end else 0
-    results = attended(op, meaning, query, key, value, mask, start=start)
+    results = emit_attention(op, meaning, query, key, value, mask, start=start)
     if dropout_p or dropout_mask:
         results = [op.shaped("dropout", "... -> ...", one, random=True)[0] for one in results]
     if not op.name.endswith("cpu"):
         return results
     wide = "float64" if query.fact.dtype == "float64" else "float32"
-    return [*results, *opaque(op, "attention_totals", op.shape(results[0])[:-1], dtypes=[wide])]
+    return [
+        *results,
+        *with_shapes(op, "attention_totals", op.shape(results[0])[:-1], dtypes=[wide]),
+    ]
 
 
 @rule("_native_multi_head_attention")
@@ -100,7 +103,7 @@ def multi_head(
         if op.rank(mask) == 2 and mask_type != 0:
             mask = op.emit(InsertAxes([1, 2]), mask)
     meaning = Attention(scores="weights" if need_weights else None)
-    mixed, *shares = attended(op, meaning, query, key, value, mask)
+    mixed, *shares = emit_attention(op, meaning, query, key, value, mask)
     if shares and average_attn_weights:
         shares = [op.emit(Reduce("mean", [1]), shares[0])]
     result = linear(merge_heads(op, mixed), proj_weight, proj_bias)
@@ -130,13 +133,15 @@ def attention_on_cache(
     scale: float | None = None,
 ) -> Ref:
     """Without a mask, only the keys up to the last query are used. The kernel ignores dropout."""
-    query, key, value = (heads_first(op, ranked(op, one, 4)) for one in (query, key, value))
+    query, key, value = (heads_first(op, with_rank(op, one, 4)) for one in (query, key, value))
     start, lengths = _position(op, start_pos), None
     if not attn_mask and not is_causal:
         lengths = op.emit(Pointwise("add"), start, op.literal(op.shape(query)[2]))
     meaning = Attention(scale, ahead=0 if is_causal else None, grouped=True, unattended="zero")
     first = 0 if start_pos == 0 else start
-    (mixed,) = attended(op, meaning, query, key, value, attn_mask, start=first, lengths=lengths)
+    (mixed,) = emit_attention(
+        op, meaning, query, key, value, attn_mask, start=first, lengths=lengths
+    )
     return heads_first(op, mixed)
 
 

@@ -7,7 +7,7 @@ from tracer.dialects.aten.promotion import FLOAT, apply, category, result_type, 
 from tracer.dialects.aten.slicing import compare_to_diagonal
 from tracer.dialects.aten.table import Operand, Scalar, Sizes, argument, cast, rule
 from tracer.dialects.idioms.movement import emit_range
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import Fill, Range, ShapeOf
@@ -85,7 +85,7 @@ def random(
 ) -> list[Ref]:
     usual = "int64" if op.name in ("randint", "randperm") else "float32"
     shape = op.shape(x) if x else (n,) if op.name == "randperm" else tuple(size)
-    return opaque(op, op.name, shape, dtypes=[dtype or (0 if x else usual)], random=True)
+    return with_shapes(op, op.name, shape, dtypes=[dtype or (0 if x else usual)], random=True)
 
 
 @rule("normal")
@@ -96,9 +96,9 @@ def normal(
     tensors = [one for one in given if isinstance(one, Ref)]
     shape = op.scope.broadcast([tuple(size), *map(op.shape, tensors)])
     dtype = dtype or (tensors[0].fact.dtype if tensors else "float32")
-    return opaque(op, "normal", shape, dtypes=[dtype], random=True)
+    return with_shapes(op, "normal", shape, dtypes=[dtype], random=True)
 
 
 @rule("multinomial")
 def multinomial(op: Lowering, x: Ref, num_samples: Dim) -> list[Ref]:
-    return opaque(op, op.name, (*op.shape(x)[:-1], num_samples), dtypes=["int64"], random=True)
+    return with_shapes(op, op.name, (*op.shape(x)[:-1], num_samples), dtypes=["int64"], random=True)

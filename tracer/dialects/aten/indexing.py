@@ -16,7 +16,7 @@ from tracer.dialects.aten.views import (
     with_leading_ones,
 )
 from tracer.dialects.idioms.movement import emit_range, reshaped, stacked, unstacked
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.creation import ShapeOf
@@ -167,7 +167,7 @@ def take(op: Lowering, x: Ref, index: Ref) -> Ref:
 @rule("gather")
 def gather(op: Lowering, x: Ref, dim: int, index: Ref) -> Ref:
     if index.fact.size == 0:
-        return opaque(op, "gather", op.shape(index))[0]
+        return with_shapes(op, "gather", op.shape(index))[0]
     if () not in (x.fact.shape, index.fact.shape):
         return op.emit(GatherElements(dim), x, index)
     picked = op.emit(
@@ -204,7 +204,7 @@ def scatter(
     if 0 in picks:
         return x
     if not picks or not op.rank(x):
-        return opaque(op, op.name, op.shape(x))[0]
+        return with_shapes(op, op.name, op.shape(x))[0]
     if src is None:
         src = expanded_to(op, tensor(op, value, x.fact.dtype), picks)
     elif op.shape(src, len(picks)) != picks:  # the source may be larger than the indices
@@ -227,7 +227,7 @@ def masked_select(op: Lowering, x: Ref, mask: Ref) -> Ref:
 @rule("masked_scatter")
 def masked_scatter(op: Lowering, x: Ref, mask: Ref, source: Ref) -> list[Ref]:
     shape = op.scope.broadcast([op.shape(x), op.shape(mask)])
-    return opaque(op, op.name, shape, operands=[x, mask, source], values=_filled_in_order)
+    return with_shapes(op, op.name, shape, operands=[x, mask, source], values=_filled_in_order)
 
 
 def _filled_in_order(data: Array, mask: Array, source: Array) -> Array:
@@ -262,7 +262,7 @@ def repeat_interleave(
             is_known = op.is_known(repeats) or repeats.origin is None
             output_size = sum(op.ints(repeats)) if is_known else op.scope.data_size("repeats")
         longer, operands = with_size(shape, axis, output_size), [x, repeats, op.literal(axis)]
-        return opaque(op, "repeat", longer, operands=operands, values=_repeated)[0]
+        return with_shapes(op, "repeat", longer, operands=operands, values=_repeated)[0]
     times = op.scope.count(op.sizes(repeats, 1)[0] if isinstance(repeats, Ref) else repeats)
     copies = expanded_to(
         op, unsqueeze(op, x, axis + 1), (*shape[: axis + 1], times, *shape[axis + 1 :])

@@ -10,7 +10,7 @@ from tracer.dialects.aten.slicing import compare_to_diagonal, diagonal, sliced
 from tracer.dialects.aten.table import Scalar, Sizes, axis_of, cast, rule
 from tracer.dialects.aten.views import at_least_rank, flatten, moved, transpose, unsqueeze
 from tracer.dialects.idioms.movement import reshaped, stacked
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import maximum
 from tracer.meanings.movement import Concat, Pad, Reverse, with_size
@@ -121,7 +121,7 @@ def differences(
         x = concatenated(op, [*filter(None, (prepend, x, append))], axis)
     if n > _MOST_DIFFERENCES:
         shape = op.shape(x)
-        return opaque(op, "diff", with_size(shape, axis, maximum(shape[axis] - n, 0)))[0]
+        return with_shapes(op, "diff", with_size(shape, axis, maximum(shape[axis] - n, 0)))[0]
     for _ in range(n):
         function = "xor" if x.fact.dtype == "bool" else "sub"
         x = apply(op, function, sliced(op, x, axis, 1), sliced(op, x, axis, 0, -1))

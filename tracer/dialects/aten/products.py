@@ -10,9 +10,9 @@ from tracer.dialects.aten.table import Scalar, cast, rule
 from tracer.dialects.aten.views import broadcast_all, unsqueeze
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.contract import Einsum, MatMul, tensordot_equation
 from tracer.meanings.elementwise import PerChannel
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import Einsum, MatMul, tensordot_equation
 from tracer.steps.record import Ref
 
 # The ranks of the two factors, for the ops that require certain ones.
@@ -45,7 +45,7 @@ def add_product(
     product = outer(op, left, right) if op.name == "addr" else _product(op, left, right, out_dtype)
     product = scaled(op, reduced(op, "sum", product, 0) if op.name == "addbmm" else product, alpha)
     if bias.fact.shape is not None and product.fact.shape is not None:
-        op.scope.stretch_to(op.shape(bias), op.shape(product), "bias")
+        op.scope.broadcast_to(op.shape(bias), op.shape(product), "bias")
     return product if beta == 0 else apply(op, "add", product, scaled(op, bias, beta))
 
 

@@ -9,13 +9,13 @@ from functools import cache
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, tensor
 from tracer.dialects.aten.table import Operand, Sizes, cast, rule
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.idioms.storage import rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.ir.dtypes import INTEGERS, integer_range
-from tracer.meanings.contract import MatMul
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.storage import Unpack
 from tracer.steps.record import Ref
@@ -93,7 +93,7 @@ def choose_for_tensor(
     values = None
     if "symmetric" not in op.name and type(quant_min) is type(quant_max) is int:
         values = _range_fitter(None, quant_min, quant_max, eps)
-    return opaque(op, op.name, (1,), (1,), dtypes=("float64", "int64"), values=values)
+    return with_shapes(op, op.name, (1,), (1,), dtypes=("float64", "int64"), values=values)
 
 
 @rule("torchao.choose_qparams_affine")
@@ -130,7 +130,7 @@ def choose_for_blocks(
         )
         if type(low) is type(high) is int and (eps or x.fact.dtype == "float32"):
             values = _range_fitter(len(kept) == len(shape), low, high, eps or 2.0**-126)
-    return opaque(op, op.name, kept, kept, dtypes=types, values=values)
+    return with_shapes(op, op.name, kept, kept, dtypes=types, values=values)
 
 
 @cache  # so that equal ops get the same function, and thus equal meanings
@@ -162,10 +162,10 @@ def _range_fitter(
 def choose_for_tokens(op: Lowering, x: Ref) -> list[Ref]:
     shape = (*op.shape(x)[:-1], 1)
     if "asymmetric" in op.name:
-        return opaque(
+        return with_shapes(
             op, op.name, shape, shape, dtypes=("float64", "int64"), values=asymmetric_qparams
         )
-    return opaque(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric_qparams)
+    return with_shapes(op, op.name, shape, shape, dtypes=["float32"], values=_symmetric_qparams)
 
 
 def _symmetric_qparams(data: Array) -> list[Array]:
@@ -259,4 +259,4 @@ def mixed_product(
 
 @rule(_decomposed("add", "add_relu"))
 def add(op: Lowering, a: Ref, b: Ref) -> list[Ref]:
-    return opaque(op, op.name, op.scope.broadcast([op.shape(a), op.shape(b)]))
+    return with_shapes(op, op.name, op.scope.broadcast([op.shape(a), op.shape(b)]))

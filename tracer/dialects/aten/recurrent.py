@@ -8,8 +8,14 @@ from tracer.dialects.aten.products import linear
 from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.table import rule
 from tracer.dialects.idioms.movement import stacked, unstacked
-from tracer.dialects.idioms.recurrent import joined, merged_biases, recurred, swapped, zeros
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import (
+    emit_recurrent,
+    joined,
+    merged_biases,
+    swap_batch_and_time,
+    zeros,
+)
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Split
@@ -46,14 +52,14 @@ def layers(
     is_random = bool(train and dropout and num_layers > 1)
     if data or is_random:  # packed sequences, or dropout
         return op.shaped(op.name, signature, sizes=sizes, cost=cost, random=is_random)
-    if results := misfit(op, op.name, signature, sizes=sizes, cost=cost):
+    if results := results_if_mismatched(op, op.name, signature, sizes=sizes, cost=cost):
         return results
     count = num_layers * directions
     each = len(params) // max(count, 1)
     if each * count != len(params) or each - 2 * has_biases not in (2, 3):
         op.invalid(f"its {len(params)} weights do not make {count} layers")
     first = [unstacked(op, one, 0, count) for one in ([hx] if isinstance(hx, Ref) else hx)]
-    flow, last = swapped(op, op.input(0), batch_first), []
+    flow, last = swap_batch_and_time(op, op.input(0), batch_first), []
     for start in range(0, count, directions):
         runs = [
             _one_direction(
@@ -63,7 +69,10 @@ def layers(
         ]
         flow = joined(op, [run[0] for run in runs])
         last += [run[1:] for run in runs]
-    return [swapped(op, flow, batch_first), *[stacked(op, one, 0) for one in zip(*last)]]
+    return [
+        swap_batch_and_time(op, flow, batch_first),
+        *[stacked(op, one, 0) for one in zip(*last)],
+    ]
 
 
 def _one_direction(
@@ -78,7 +87,7 @@ def _one_direction(
     activations = (Pointwise("relu"),) if op.name == "rnn_relu" else USUAL_ACTIVATIONS[function]
     extras = {"reset_bias": reset_bias, "projection": weights[-1] if len(weights) % 2 else None}
     layer = Recurrent(function, activations, reverse)
-    return recurred(op, layer, _GATES[op.name], data, [*weights[:2], bias], states, **extras)
+    return emit_recurrent(op, layer, _GATES[op.name], data, [*weights[:2], bias], states, **extras)
 
 
 @rule(" ".join([f"{name}_cell" for name in _GATES]))

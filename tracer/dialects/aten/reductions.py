@@ -7,7 +7,7 @@ import math
 from tracer import dims
 from tracer.dialects.aten.promotion import apply, floating, real_of, where, widened
 from tracer.dialects.aten.table import Axes, axes_of, axis_of, cast, rule
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.reduce import Cumulative, Reduce
 from tracer.steps.record import Ref
@@ -156,4 +156,4 @@ def cumulative(op: Lowering, x: Ref, dim: int, dtype: str | None = None) -> Ref:
 @rule("cummax cummin")
 def cumulative_extreme(op: Lowering, x: Ref, dim: int) -> list[Ref]:
     values = op.emit(Cumulative(op.name.removeprefix("cum"), dim), x)
-    return [values, *opaque(op, f"{op.name}_indices", op.shape(x), dtypes=["int64"])]
+    return [values, *with_shapes(op, f"{op.name}_indices", op.shape(x), dtypes=["int64"])]

@@ -12,8 +12,8 @@ from tracer.dialects.aten.views import flatten
 from tracer.dialects.aten.windows import spatial_count, window_of
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.patches import folded, unfolded
-from tracer.dialects.idioms.results import opaque
-from tracer.dialects.idioms.suppression import suppressed_list
+from tracer.dialects.idioms.results import with_shapes
+from tracer.dialects.idioms.suppression import emit_single_nms
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings import floats
@@ -126,12 +126,14 @@ def patches(
     if not is_folding:
         columns = (*shape[:-3], shape[-3] * dims.product(taps), count)
         operands, values = [x, op.literal(taps)], partial(unfolded, window)
-        return opaque(op, "im2col", columns, operands=operands, values=_if_fixed(window, values))
+        return with_shapes(
+            op, "im2col", columns, operands=operands, values=_if_fixed(window, values)
+        )
     op.scope.equal(shape[-1], count, what="columns and the window's positions")
     channels = op.scope.divide(shape[-2], dims.product(taps), what="window size")
     operands = [x, op.literal(image), op.literal(taps)]
     images, adding = (*shape[:-2], channels, *image), _if_fixed(window, partial(folded, window))
-    return opaque(op, "col2im", images, operands=operands, values=adding)
+    return with_shapes(op, "col2im", images, operands=operands, values=adding)
 
 
 def _if_fixed(window: Window, values: Callable[..., Array]) -> Callable[..., Array] | None:
@@ -151,7 +153,7 @@ def unpool(op: Lowering, x: Ref, indices: Ref, output_size: Sizes) -> Ref:
 @rule("fractional_max_pool2d fractional_max_pool3d")
 def fractional_max_pool(op: Lowering, x: Ref, output_size: Sizes) -> list[Ref]:
     shape = (*op.shape(x)[: -spatial_count(op)], *output_size)
-    return opaque(op, op.name[:-2], *[shape] * len(op.node.outputs), dtypes=(0, "int64"))
+    return with_shapes(op, op.name[:-2], *[shape] * len(op.node.outputs), dtypes=(0, "int64"))
 
 
 @rule("torchvision.roi_align")
@@ -176,7 +178,7 @@ def roi_align(
 @rule("torchvision.nms")
 def suppression(op: Lowering, dets: Ref, scores: Ref, iou_threshold: float) -> Ref:
     most, limit = op.literal(op.shape(dets, 2)[0]), op.literal(iou_threshold, "float64")
-    return suppressed_list(op, NonMaxSuppression("ordered"), dets, scores, most, limit)[0]
+    return emit_single_nms(op, NonMaxSuppression("ordered"), dets, scores, most, limit)[0]
 
 
 @rule("torchvision.roi_pool")

@@ -9,17 +9,17 @@ from tracer.dialects.aten.promotion import apply, result_type, tensor
 from tracer.dialects.aten.table import Operand, axis_of, rule, shaped
 from tracer.dialects.aten.views import flatten, with_leading_ones
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
 from tracer.meanings import selections
-from tracer.meanings.bags import bags
 from tracer.meanings.indexing import GatherElements, TopK
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import InsertAxes
+from tracer.meanings.selections import bags
 from tracer.steps.record import Ref
 
 shaped("equal allclose is_nonzero", "-> ()", "bool")
@@ -55,7 +55,7 @@ def search(
     rows = boundaries or sorted_sequence or op.invalid("it has nothing to search in")
     rows = op.emit(GatherElements(-1), rows, sorter) if sorter else rows
     wanted = tensor(op, x, result_type([rows, x]))
-    values = partial(selections.sorted_places, "right" if right else side or "left")
+    values = partial(selections.search_sorted_rows, "right" if right else side or "left")
     dtypes = ["int32" if out_int32 else "int64"]
     return op.shaped("search_sorted", "*; ... -> ...", rows, wanted, dtypes=dtypes, values=values)
 
@@ -98,7 +98,7 @@ def unique(
         shapes = [(count,), shape if return_inverse else (0,), (count if return_counts else 0,)]
     is_modelled = axis is None and "consecutive" not in op.name
     values = partial(_unique, return_inverse, return_counts) if is_modelled else None
-    return opaque(op, op.name, *shapes, dtypes=(0, "int64"), operands=[x], values=values)
+    return with_shapes(op, op.name, *shapes, dtypes=(0, "int64"), operands=[x], values=values)
 
 
 def _unique(has_inverse: bool, has_counts: bool, data: Array) -> list[Array]:
@@ -113,17 +113,17 @@ def bincount(op: Lowering, weights: Ref | None = None, minlength: Dim = 0) -> li
     is_float32 = weights and weights.fact.dtype == "float32"
     dtype = "float32" if is_float32 else "float64" if weights else "int64"
     bins = dims.maximum(op.scope.data_size("bins"), minlength)
-    return opaque(op, "bincount", (bins,), dtypes=[dtype])
+    return with_shapes(op, "bincount", (bins,), dtypes=[dtype])
 
 
 @rule("histc")
 def histogram(op: Lowering, bins: Dim = 100) -> list[Ref]:
-    return opaque(op, "histogram", (bins,))
+    return with_shapes(op, "histogram", (bins,))
 
 
 @rule("nonzero_static")
 def padded_nonzero(op: Lowering, x: Ref, size: Dim) -> list[Ref]:
-    return opaque(op, op.name, (size, op.rank(x)), dtypes=["int64"])
+    return with_shapes(op, op.name, (size, op.rank(x)), dtypes=["int64"])
 
 
 @rule("tril_indices triu_indices")
@@ -139,7 +139,7 @@ def triangle_indices(
     below = summed(row + edge) - summed(edge)
     count = below if op.name == "tril_indices" else row * col - below
     values = partial(_triangle, op.name, row, offset, col)
-    return opaque(op, op.name, (2, count), dtypes=[dtype or "int64"], values=values)
+    return with_shapes(op, op.name, (2, count), dtypes=[dtype or "int64"], values=values)
 
 
 def _triangle(function: str, rows: int, offset: int, columns: int, *_: Array) -> Array:
@@ -155,7 +155,7 @@ def quantile(
     shape = op.shape(x)
     axes = range(len(shape)) if dim is None else [axis_of(op, x, dim)]
     kept = [1 if i in axes else size for i, size in enumerate(shape) if keepdim or i not in axes]
-    return opaque(op, op.name, (*(op.shape(q) if isinstance(q, Ref) else ()), *kept))
+    return with_shapes(op, op.name, (*(op.shape(q) if isinstance(q, Ref) else ()), *kept))
 
 
 @rule("embedding_bag _embedding_bag _embedding_bag_forward_only")
@@ -175,11 +175,11 @@ def embedding_bag(
     skipped = None if op.name[0] == "_" and padding_idx == -1 else padding_idx
     values = partial(_bags, function, include_last_offset, skipped)
     operands = [weight, indices, offsets, per_sample_weights]
-    made = opaque(op, "embedding_bag", shape, operands=operands, values=values)
+    made = with_shapes(op, "embedding_bag", shape, operands=operands, values=values)
     ranks = (1, 1, 2 if function == "max" else 1)
     others: list[Shape] = [tuple([op.scope.data_size("kept") for _ in range(n)]) for n in ranks]
     dtype = indices.fact.dtype if indices.fact.dtype == offsets.fact.dtype else "int64"
-    return [*made, *opaque(op, "bag_records", *others, dtypes=[dtype])]
+    return [*made, *with_shapes(op, "bag_records", *others, dtypes=[dtype])]
 
 
 def _bags(

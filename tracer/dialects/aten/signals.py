@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from tracer.dialects.aten.joining import PAD_MODES
 from tracer.dialects.aten.promotion import COMPLEX, apply, category, complex_of, floating, real_of
 from tracer.dialects.aten.table import Axes, Sizes, cast, rule
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.idioms.signals import (
-    centred,
+    centred_window,
+    emit_fourier,
+    emit_stft,
     last_two_swapped,
-    overlapped,
     padded_last,
-    short_time,
-    transformed,
+    signal_from_frames,
 )
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -75,7 +75,7 @@ def _transform_and_cast(
     op: Lowering, function: str, x: Ref, axes: Sequence[int], lengths: Sizes, scaling: Scaling
 ) -> Ref:
     dtype = (real_of if function == "irfft" else complex_of)(x.fact.dtype)
-    return cast(op, transformed(op, function, x, axes, lengths, scaling), dtype)
+    return cast(op, emit_fourier(op, function, x, axes, lengths, scaling), dtype)
 
 
 @rule("_fft_r2c _fft_c2r _fft_c2c")
@@ -101,7 +101,7 @@ def fft_primitive(
 
 def _window(op: Lowering, x: Ref, window: Ref | None, length: int | None, size: int) -> Ref:
     ones = op.literal([length or size]), op.literal(1, real_of(x.fact.dtype))
-    return centred(op, window or op.emit(Fill(), *ones), size)
+    return centred_window(op, window or op.emit(Fill(), *ones), size)
 
 
 @rule("stft")
@@ -130,7 +130,7 @@ def stft(
         window = _window(op, x, window, win_length, n_fft)
         x = cast(op, x, complex_of(x.fact.dtype)) if is_complex else x
     is_half, hop = not is_complex if onesided is None else onesided, hop_length or n_fft // 4 or 1
-    made = short_time(op, x, window, n_fft, hop, is_half, "ortho" if normalized else "backward")
+    made = emit_stft(op, x, window, n_fft, hop, is_half, "ortho" if normalized else "backward")
     made = last_two_swapped(op, made)
     if return_complex or (return_complex is None and is_complex):
         return cast(op, made, complex_of(x.fact.dtype))
@@ -159,7 +159,7 @@ def istft(
         op, function, bins, [-1], [n_fft], "ortho" if normalized else "backward"
     )
     window = _window(op, x, window, win_length, n_fft)
-    return overlapped(op, frames, window, hop, n_fft // 2 if center else 0, length)
+    return signal_from_frames(op, frames, window, hop, n_fft // 2 if center else 0, length)
 
 
 @rule("hann_window hamming_window blackman_window")
@@ -178,10 +178,10 @@ def cosine_window(
 
 @rule("bartlett_window kaiser_window")
 def other_window(op: Lowering, window_length: Dim, dtype: str | None = None) -> list[Ref]:
-    return opaque(op, op.name, (window_length,), dtypes=[dtype or "float32"])
+    return with_shapes(op, op.name, (window_length,), dtypes=[dtype or "float32"])
 
 
 @rule("fft_fftfreq fft_rfftfreq")
 def frequencies(op: Lowering, n: Dim, dtype: str | None = None) -> list[Ref]:
     count = n // 2 + 1 if op.name == "fft_rfftfreq" else n
-    return opaque(op, op.name, (count,), dtypes=[dtype or "float32"])
+    return with_shapes(op, op.name, (count,), dtypes=[dtype or "float32"])

@@ -13,7 +13,7 @@ from tracer.dialects.aten.promotion import (
     where,
 )
 from tracer.dialects.aten.table import Operand, Scalar, Sizes, cast, dialect, positional, rule
-from tracer.dialects.gates import require
+from tracer.dialects.dataflow import require
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim, Expr

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer.dialects.aten.promotion import apply, floating, real_of, result_type, where
 from tracer.dialects.aten.reductions import reduced
 from tracer.dialects.aten.table import Scalar, Sizes, rule, shaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
@@ -45,7 +45,7 @@ def distance_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> 
 def pointwise_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> list[Ref]:
     shape = op.scope.broadcast([op.shape(x), op.shape(target)])
     dtype = x.fact.dtype if "hinge" in op.name else floating(result_type([x, target]))
-    return opaque(op, op.name, shape if reduction == _NONE else (), dtypes=[dtype])
+    return with_shapes(op, op.name, shape if reduction == _NONE else (), dtypes=[dtype])
 
 
 @rule("cross_entropy_loss nll_loss nll_loss_nd nll_loss2d nll_loss_forward nll_loss2d_forward")
@@ -55,11 +55,11 @@ def class_loss(op: Lowering, x: Ref, target: Ref, reduction: int = _MEAN) -> lis
     if len(scores) > 1:
         wanted = scores if op.rank(target) == len(scores) else shape
         op.scope.same_shape(wanted, op.shape(target), "scores and targets")
-    return opaque(op, op.name, shape if reduction == _NONE else (), ())
+    return with_shapes(op, op.name, shape if reduction == _NONE else (), ())
 
 
 def _gradients(op: Lowering, shapes: Sequence[Shape], mask: Sequence[bool]) -> list[Ref | None]:
-    return [ref if wanted else None for ref, wanted in zip(opaque(op, op.name, *shapes), mask)]
+    return [ref if wanted else None for ref, wanted in zip(with_shapes(op, op.name, *shapes), mask)]
 
 
 @rule("convolution_backward")
@@ -79,4 +79,4 @@ def norm_gradients(
 
 @rule("embedding_dense_backward")
 def embedding_gradient(op: Lowering, grad_output: Ref, num_weights: Dim) -> list[Ref]:
-    return opaque(op, op.name, (num_weights, *op.shape(grad_output)[-1:]))
+    return with_shapes(op, op.name, (num_weights, *op.shape(grad_output)[-1:]))

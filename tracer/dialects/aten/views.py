@@ -8,7 +8,7 @@ from tracer import dims
 from tracer.dialects.aten.promotion import complex_of, real_of
 from tracer.dialects.aten.table import Axes, Sizes, axes_of, axis_of, cast, rule
 from tracer.dialects.idioms.movement import moved_order, reshaped, stacked
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import CauseKind, Dim
 from tracer.ir.dtypes import bit_width
@@ -226,4 +226,4 @@ def as_complex(op: Lowering, x: Ref) -> Ref:
 @rule("as_strided resize")
 def restrided(op: Lowering, x: Ref, size: Sizes) -> list[Ref]:
     """These read raw memory, whose layout the graph does not show, so they have no values."""
-    return opaque(op, op.name, tuple(size))
+    return with_shapes(op, op.name, tuple(size))

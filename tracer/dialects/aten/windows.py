@@ -7,8 +7,8 @@ from collections.abc import Callable
 from tracer.dialects.aten.promotion import apply
 from tracer.dialects.aten.table import Sizes, as_number, per_axis, rule
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.patches import adaptively_pooled, emit_max_indices, even_pool
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.layout import channels_first, spatial_letters
@@ -107,7 +107,7 @@ def pool(
         result = apply(op, "div", result, divisor_override, dtype=x.fact.dtype)
     if len(op.node.outputs) < 2:
         return [result]
-    return [result, peak_indices(op, meaning, x, result, -count)]
+    return [result, emit_max_indices(op, meaning, x, result, -count)]
 
 
 def _pool_by_sizes(op: Lowering, x: Ref, function: str, size: Sizes, stride: Sizes) -> list[Ref]:
@@ -123,13 +123,13 @@ def _pool_by_sizes(op: Lowering, x: Ref, function: str, size: Sizes, stride: Siz
         (whole + 2 * pad - (taps - 1) * gap - 1) // step + 1
         for whole, pad, taps, gap, step in zip(shape[-count:], pads, size, gaps, stride)
     ]
-    return _with_indices(op, opaque(op, op.name, (*shape[:-count], *sizes))[0])
+    return _with_indices(op, with_shapes(op, op.name, (*shape[:-count], *sizes))[0])
 
 
 def _with_indices(op: Lowering, result: Ref) -> list[Ref]:
     if len(op.node.outputs) < 2:
         return [result]
-    return [result, *opaque(op, "max_pool_indices", op.shape(result), dtypes=["int64"])]
+    return [result, *with_shapes(op, "max_pool_indices", op.shape(result), dtypes=["int64"])]
 
 
 @rule("_adaptive_avg_pool2d _adaptive_avg_pool3d")

@@ -6,9 +6,9 @@ from tracer.dialects.coreml.elementwise import EPSILON
 from tracer.dialects.coreml.table import LayerInputs, rule
 from tracer.dialects.idioms.coreml import l2_normalized, per_channel, response_normalized
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
 from tracer.steps.record import Ref

@@ -9,13 +9,13 @@ from tracer.dialects.coreml.elementwise import ACTIVATIONS
 from tracer.dialects.coreml.table import FLOAT, LayerInputs, rule
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.recurrent import (
+    emit_recurrent,
     in_computed_order,
     joined,
-    recurred,
     with_forget_bias,
     zeros,
 )
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Pointwise
@@ -50,7 +50,7 @@ def recurrent(op: Lowering, layer: LayerInputs) -> list[Ref]:
         f" -> {'steps' if is_whole else 1}, batch, {directions}*hidden, 1, 1{states}"
     )
     cost = f"steps*batch*{directions * gates}*hidden*(width + hidden)"
-    if made := misfit(op, name, signature, dtypes=[FLOAT], sizes=sizes, cost=cost):
+    if made := results_if_mismatched(op, name, signature, dtypes=[FLOAT], sizes=sizes, cost=cost):
         return made[: len(op.node.outputs)]
     data, is_reversed = op.emit(DropAxes([3, 4]), layer[0]), op.attr("reverseInput", False)
     given = [reshaped(op, one, [-1, sizes["hidden"]]) for one in layer.inputs()[1:]]
@@ -114,7 +114,7 @@ def _one_direction(
     if len(listed) != len(USUAL_ACTIVATIONS[name]):
         meaning.unknown_variant = "activations"
     weights = kernel, state_kernel, bias
-    return recurred(op, meaning, GATES[name], data, weights, states, peepholes=peepholes)
+    return emit_recurrent(op, meaning, GATES[name], data, weights, states, peepholes=peepholes)
 
 
 def _activation(setting: dict[str, Any]) -> Pointwise:

@@ -37,7 +37,7 @@ def merge_heads(op: Lowering, data: Ref) -> Ref:
     return reshaped(op, heads_first(op, data), [batch, length, heads * size])
 
 
-def attended(
+def emit_attention(
     op: Lowering,
     meaning: Attention,
     query: Ref,

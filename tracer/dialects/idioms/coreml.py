@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled
 from tracer.dialects.idioms.movement import reshaped, stacked
-from tracer.dialects.idioms.results import around
+from tracer.dialects.idioms.results import sizes_around
 from tracer.dialects.idioms.slicing import strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
@@ -133,7 +133,7 @@ def resized(op: Lowering, data: Ref, sizes: Sequence[Dim], mode: str, coordinate
     meaning = Resize(op.scope.axes(range(-len(sizes), 0), rank), mode, coordinates)
     if mode == "nearest" and coordinates != "asymmetric":
         meaning.nearest = "round_prefer_ceil"
-    if coordinates == "centred_align_corners" and all(map(dims.never_one, sizes)):
+    if coordinates == "centred_align_corners" and all(map(dims.is_never_one, sizes)):
         meaning.coordinates = "align_corners"  # they differ only where one sample is taken
     return op.emit(meaning, data, op.literal(sizes))
 
@@ -154,7 +154,7 @@ def sliding_windows(op: Lowering, data: Ref, axis: int, width: int, step: int) -
     """Replaces an axis by two: the windows, `step` apart, and the `width` elements of each."""
     if step < 1:
         op.invalid(f"its step is {step}")
-    sizes = around(op, data, axis) | {"width": width, "step": step}
+    sizes = sizes_around(op, data, axis) | {"width": width, "step": step}
     op.scope.at_most(width, op.shape(data)[axis], what="window and its axis", axis=axis)
     signature = "* -> *before, (size - width)//step + 1, width, *after"
 

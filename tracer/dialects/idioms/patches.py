@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.layout import channels_first
@@ -31,7 +31,7 @@ def adaptively_pooled(
     result = (*op.shape(data)[: -len(sizes)], *sizes)
     operands, values = [data, op.literal(sizes)], partial(_adaptive, function)
     name = f"adaptive_{function}_pool"
-    return opaque(op, name, result, dtypes=[dtype], operands=operands, values=values)[0]
+    return with_shapes(op, name, result, dtypes=[dtype], operands=operands, values=values)[0]
 
 
 def _adaptive(function: str, data: Array, sizes: Array) -> Array:
@@ -40,7 +40,7 @@ def _adaptive(function: str, data: Array, sizes: Array) -> Array:
     return adaptive(function, data, sizes.tolist())
 
 
-def peak_indices(
+def emit_max_indices(
     op: Lowering, pool: Pool, data: Ref, peaks: Ref, first: int, dtype: str | None = "int64"
 ) -> Ref:
     """The index of each of a max pool's results, in the data flattened from axis `first` on."""
@@ -51,7 +51,7 @@ def peak_indices(
 def max_index_values(
     pool: Pool, first: int, column_major: bool, data: Array, peaks: Array
 ) -> Array:
-    """The NumPy values of `peak_indices`."""
+    """The NumPy values of `emit_max_indices`."""
     import numpy as np
 
     from tracer.meanings.kernels import patches

@@ -19,7 +19,7 @@ from tracer.steps.record import Ref
 DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
 
-def recurred(
+def emit_recurrent(
     op: Lowering,
     layer: Recurrent,
     order: str,
@@ -83,7 +83,7 @@ def zeros(op: Lowering, like: Ref, *shape: Dim) -> Ref:
     return op.emit(Fill(), op.literal(shape), op.literal(0, like.fact.dtype))
 
 
-def swapped(op: Lowering, data: Ref, is_swapped: bool = True) -> Ref:
+def swap_batch_and_time(op: Lowering, data: Ref, is_swapped: bool = True) -> Ref:
     """Turns (batch, steps, width) into (steps, batch, width), or back."""
     return op.emit(Transpose([1, 0, 2]), data) if is_swapped else data
 

@@ -8,10 +8,12 @@ from typing import Any
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
+from tracer.ir.dtypes import FLOATS, INTEGERS
+from tracer.meanings.elementwise import Cast
 from tracer.steps.record import Ref
 
 
-def opaque(
+def with_shapes(
     op: Lowering,
     name: str,
     *shapes: Sequence[Dim],
@@ -28,7 +30,7 @@ def opaque(
     return op.shaped(name, signature, *operands, dtypes=dtypes, sizes=runs, **more)
 
 
-def around(op: Lowering, data: Ref, axis: int) -> dict[str, Dim | Shape]:
+def sizes_around(op: Lowering, data: Ref, axis: int) -> dict[str, Dim | Shape]:
     """Binds the signature names `*before, size, *after` to the data's shape around `axis`."""
     shape = op.shape(data)
     axis = op.scope.axis(axis, len(shape))
@@ -42,12 +44,18 @@ def result_dtype(op: Lowering, index: int = 0) -> str | None:
     return value.declared.dtype if value and value.declared else None
 
 
+def cast_to_declared(op: Lowering) -> Ref:
+    """A complete rule for a cast to the declared type. Floats saturate to integers."""
+    data, dtype = op.input(0), result_dtype(op)
+    return op.emit(Cast(dtype, data.fact.dtype in FLOATS and dtype in INTEGERS), data)
+
+
 def as_declared(op: Lowering) -> list[Ref]:
     """Results with the types that the file declares, for an op that runs a hidden program."""
     return op.hidden(*map(op.declared, range(len(op.node.outputs))))
 
 
-def misfit(
+def results_if_mismatched(
     op: Lowering, name: str, signature: str, *operands: Ref | None, **more: Any
 ) -> list[Ref]:
     """Checks the operands against a signature, before a rule lowers the op to several steps.

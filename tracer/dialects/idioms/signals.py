@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import rank_of, ranked
+from tracer.dialects.idioms.operands import rank_of, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.elementwise import Pointwise
@@ -23,7 +23,7 @@ from tracer.meanings.reshaping import Transpose
 from tracer.steps.record import Ref
 
 
-def transformed(
+def emit_fourier(
     op: Lowering,
     function: str,
     data: Ref,
@@ -65,13 +65,13 @@ def padded_last(op: Lowering, data: Ref, before: Dim, after: Dim, mode: str = "c
     return op.emit(Pad(mode), data, op.literal([*others, before]), op.literal([*others, after]))
 
 
-def centred(op: Lowering, window: Ref, size: Dim) -> Ref:
+def centred_window(op: Lowering, window: Ref, size: Dim) -> Ref:
     """Pads a window with zeros on both sides, to the size of a frame."""
     spare = size - op.shape(window, 1)[0]
     return padded_last(op, window, spare // 2, spare - spare // 2)
 
 
-def short_time(
+def emit_stft(
     op: Lowering,
     signal: Ref,
     window: Ref | None,
@@ -84,10 +84,12 @@ def short_time(
     frames = op.emit(Frames(op.rank(signal) - 1), signal, op.literal([size, hop]))
     if window:
         frames = op.emit(Pointwise("mul"), frames, window)
-    return transformed(op, "rfft" if is_half else "fft", frames, [-1], [size], scaling)
+    return emit_fourier(op, "rfft" if is_half else "fft", frames, [-1], [size], scaling)
 
 
-def overlapped(op: Lowering, frames: Ref, window: Ref, hop: Dim, start: Dim, length: Dim) -> Ref:
+def signal_from_frames(
+    op: Lowering, frames: Ref, window: Ref, hop: Dim, start: Dim, length: Dim
+) -> Ref:
     """Rebuilds a signal from windowed frames, as the last part of an inverse STFT.
 
     It gives `length` samples from `start` on, with zeros past the end.
@@ -104,11 +106,11 @@ def audio_spectrogram(op: Lowering, audio: Ref, size: int, hop: int, is_squared:
     """TensorFlow's AudioSpectrogram, from (samples, channels) to (channels, frames, bins)."""
     if size < 1:
         op.invalid(f"its window is {size} samples")
-    signal = op.emit(Transpose([1, 0]), ranked(op, audio, 2))
+    signal = op.emit(Transpose([1, 0]), with_rank(op, audio, 2))
     frames = op.emit(Frames(1, may_be_empty=True), signal, op.literal([size, hop]))
     window = op.emit(CosineWindow(HANN, True, "float32"), op.literal(size))
     tapered, length = op.emit(Pointwise("mul"), frames, window), 1 << (size - 1).bit_length()
     bins = op.emit(
-        Pointwise("abs", dtype="float32"), transformed(op, "rfft", tapered, [2], [length])
+        Pointwise("abs", dtype="float32"), emit_fourier(op, "rfft", tapered, [2], [length])
     )
     return op.emit(Pointwise("square"), bins) if is_squared else bins

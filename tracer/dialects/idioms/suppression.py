@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import inf
 
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.detection import NonMaxSuppression
 from tracer.meanings.indexing import Gather
@@ -12,7 +12,7 @@ from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 
 
-def suppressed(
+def emit_nms(
     op: Lowering,
     meaning: NonMaxSuppression,
     boxes: Ref,
@@ -26,7 +26,7 @@ def suppressed(
     return op.emit_all(meaning, boxes, scores, most, *numbers)
 
 
-def suppressed_list(
+def emit_single_nms(
     op: Lowering,
     meaning: NonMaxSuppression,
     boxes: Ref,
@@ -35,7 +35,7 @@ def suppressed_list(
     *settings: Ref | None,
 ) -> list[Ref]:
     """Suppression for one image and one class. Results: the kept indices, scores and count."""
-    boxes = op.emit(InsertAxes([0]), ranked(op, boxes, 2))
-    scores = op.emit(InsertAxes([0, 1]), ranked(op, scores, 1))
-    rows, *others = suppressed(op, meaning, boxes, scores, most, *settings)
+    boxes = op.emit(InsertAxes([0]), with_rank(op, boxes, 2))
+    scores = op.emit(InsertAxes([0, 1]), with_rank(op, scores, 1))
+    rows, *others = emit_nms(op, meaning, boxes, scores, most, *settings)
     return [op.emit(Gather(1), rows, op.literal(2)), *others]

@@ -16,7 +16,7 @@ def constant_vector(op: Lowering, items: Sequence[object], dtype: str) -> Ref:
     return op.constant(Constant(dtype, (len(items),), list(items)))
 
 
-def found_in(op: Lowering, handle: Ref, keys: Ref, default: Ref, dtype: str | None) -> Ref:
+def lookup_by_handle(op: Lowering, handle: Ref, keys: Ref, default: Ref, dtype: str | None) -> Ref:
     """Looks keys up in the table that a handle refers to. `dtype` is that of its values."""
     cause = op.scope.cause(CauseKind.DATA)
     columns = [

@@ -9,9 +9,9 @@ from typing import Any
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.attention import attended, heads_first
+from tracer.dialects.idioms.attention import emit_attention, heads_first
 from tracer.dialects.idioms.movement import emit_range, reshaped
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.keras.dense import projected
 from tracer.dialects.keras.masks import without_values
 from tracer.dialects.keras.ops.binding import function
@@ -30,9 +30,9 @@ from tracer.dialects.keras.weights import built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.meanings.attention import Attention, Unattended
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Reduce, Softmax
 from tracer.meanings.reshaping import InsertAxes, Transpose
 from tracer.steps.record import Ref
@@ -91,7 +91,7 @@ def attention(op: Lowering) -> list[Ref]:
         unattended: Unattended = "zero" if op.node.version >= 3 else "even"
         meaning = Attention(1.0, ahead=0 if is_causal else None, unattended=unattended)
         meaning.scores = "weights" if returns_scores else None
-        mixed, *shares = attended(op, meaning, query, key, value, mask)
+        mixed, *shares = emit_attention(op, meaning, query, key, value, mask)
     else:
         scores = _additive_scores(op, query, key, is_scaled)
         mask = _all_of(op, [mask, _causal_mask(op, *op.shape(scores)[-2:]) if is_causal else None])
@@ -195,7 +195,7 @@ def _over_axes(
         if mask:
             mask = op.emit(BroadcastTo(both_ways=True), mask, op.literal(spans[0] + spans[1]))
             mask = reshaped(op, mask, op.shape(mask)[: op.rank(mask) - 2 * count] + flat)
-    mixed, *scores = attended(op, meaning, parts[0], parts[1], parts[2], mask)
+    mixed, *scores = emit_attention(op, meaning, parts[0], parts[1], parts[2], mask)
     if count != 1:
         *batch, _, width = op.shape(mixed)
         mixed = reshaped(op, mixed, (*batch, *spans[0], width))
@@ -231,7 +231,7 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
 def grouped_query_attention(op: Lowering) -> list[Ref]:
     heads, shared = setting(op, "num_query_heads"), setting(op, "num_key_value_heads")
     inputs, depth = _inputs(op), setting(op, "head_dim")
-    query = in_compute_dtype(op, ranked(op, inputs[0], 3))
+    query = in_compute_dtype(op, with_rank(op, inputs[0], 3))
     parts = _project_inputs(op, [query, *inputs[1:]], [(n, depth) for n in (heads, shared, shared)])
     mixed, *scores = _attended(op, parts, [1])
     return [_output_projection(op, query, mixed, [built_size(op, query, -1, "query")]), *scores]
@@ -240,7 +240,7 @@ def grouped_query_attention(op: Lowering) -> list[Ref]:
 @function("ops.DotProductAttention(query key value bias=null mask=null scale=null is_causal=false)")
 def dot_product_attention(op: Lowering, *given: Any) -> Ref:
     *parts, bias, mask, scale, is_causal = given
-    query, key, value = (heads_first(op, ranked(op, one, 4)) for one in promoted(op, parts))
+    query, key, value = (heads_first(op, with_rank(op, one, 4)) for one in promoted(op, parts))
     if not op.node.attributes.get("attn_logits_soft_cap"):  # only some back ends apply it
         op.ignore("attn_logits_soft_cap")
     if isinstance(scale, Ref):
@@ -252,4 +252,4 @@ def dot_product_attention(op: Lowering, *given: Any) -> Ref:
         lengths = op.shape(query)[2], op.shape(key)[2]
         mask = _all_of(op, [mask, _causal_mask(op, *lengths) if is_causal else None])
         meaning.ahead, bias = None, _where(op, mask, cast(op, bias, "float32"), _HIDDEN)
-    return heads_first(op, attended(op, meaning, query, key, value, bias or mask)[0])
+    return heads_first(op, emit_attention(op, meaning, query, key, value, bias or mask)[0])

@@ -20,9 +20,9 @@ from tracer.dialects.keras.weights import biased, built_size, weight
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
 from tracer.ir.dtypes import INTEGERS
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import Einsum, MatMul
 from tracer.steps.record import Ref
 
 

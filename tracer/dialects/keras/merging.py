@@ -15,9 +15,9 @@ from tracer.dialects.keras.table import (
     setting,
 )
 from tracer.dialects.lowering import Lowering
-from tracer.meanings.contract import Einsum
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat
+from tracer.meanings.products import Einsum
 from tracer.meanings.reduce import Norm
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref

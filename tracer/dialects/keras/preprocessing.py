@@ -8,7 +8,7 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, cast
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.idioms.tables import constant_vector
 from tracer.dialects.keras.promotion import tensor
 from tracer.dialects.keras.resizing import image_of
@@ -44,7 +44,7 @@ _ADJUSTMENTS = (
 
 
 def _result(op: Lowering, shape: Shape, dtype: str | None, data: Ref) -> list[Ref]:
-    return opaque(op, op.node.op, shape, dtypes=[dtype], operands=[data])
+    return with_shapes(op, op.node.op, shape, dtypes=[dtype], operands=[data])
 
 
 @dialect.op(*[f"Random{name}" for name in _RANDOM.split()])
@@ -129,7 +129,7 @@ def _encoded(op: Lowering, data: Ref, depth: Dim, dtype: str, shape: Shape) -> l
     # A last axis of size 1 is replaced, and any other is kept. So if that size is symbolic, the
     # rank is unknown.
     is_replaced = len(shape) > 1 and shape[-1] == 1
-    if len(shape) > 1 and not is_replaced and not dims.never_one(shape[-1]):
+    if len(shape) > 1 and not is_replaced and not dims.is_never_one(shape[-1]):
         return [op.vague(data, dtype, None)]
     return _result(op, (*shape[: len(shape) - is_replaced], depth), dtype, data)
 

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.dialects.idioms.movement import unstacked
-from tracer.dialects.idioms.recurrent import merged_biases, recurred, swapped, zeros
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import (
+    emit_recurrent,
+    merged_biases,
+    swap_batch_and_time,
+    zeros,
+)
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.keras.activations import pointwise_named
 from tracer.dialects.keras.masks import mask_of
 from tracer.dialects.keras.table import (
@@ -72,7 +77,7 @@ def recurrent(op: Lowering) -> list[Ref]:
     operands, cost = [data, kernel, mixing, bias, *states], "N * T * (features + units) * gates"
     if op.node.op.startswith("CuDNN"):  # its weights are in cuDNN's order
         return _returned(op, op.shaped(name, signature, *operands, cost=cost))
-    results = misfit(op, name, signature, *operands, cost=cost)
+    results = results_if_mismatched(op, name, signature, *operands, cost=cost)
     return _returned(op, results or _emit_layer(op, name, data, [kernel, mixing], states))
 
 
@@ -91,15 +96,18 @@ def _emit_layer(
         present = op.emit(Transpose([1, 0]), mask) if is_batch_first else mask
     bias, reset_bias = _biases(op, name, data)
     weights = [*[op.emit(Transpose([1, 0]), one) for one in kernels], bias]
-    data, extras = swapped(op, data, is_batch_first), {"mask": present, "reset_bias": reset_bias}
+    data, extras = (
+        swap_batch_and_time(op, data, is_batch_first),
+        {"mask": present, "reset_bias": reset_bias},
+    )
     handles, states = ([], states) if states else _kept_states(op, name, data)
-    history, *last = recurred(op, layer, GATES[name], data, weights, states, **extras)
+    history, *last = emit_recurrent(op, layer, GATES[name], data, weights, states, **extras)
     for handle, state in zip(handles, last):
         op.emit_all(WriteState(), handle, state)
     if not op.attr("return_sequences", False):
         final = op.literal(0 if layer.reverse else -1)
         return [op.emit(Gather(0), history, final) if present else last[0], *last]
-    history = swapped(op, history, is_batch_first)
+    history = swap_batch_and_time(op, history, is_batch_first)
     return [op.emit(Reverse([int(is_batch_first)]), history) if layer.reverse else history, *last]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.idioms.resizing import resize_by_method
 from tracer.dialects.keras.table import dialect, inputs_of, layout, per_axis, setting, spatial_count
 from tracer.dialects.keras.windows import for_each_rank
@@ -46,7 +46,7 @@ def permute(op: Lowering) -> Ref:
 
 @dialect.op("RepeatVector")
 def repeat_vector(op: Lowering) -> Ref:
-    data = op.emit(InsertAxes([1]), ranked(op, inputs_of(op)[0], 2))
+    data = op.emit(InsertAxes([1]), with_rank(op, inputs_of(op)[0], 2))
     return op.emit(Tile(), data, op.literal([1, setting(op, "n"), 1]))
 
 
@@ -65,14 +65,14 @@ def zero_padding(op: Lowering) -> Ref:
     order = layout(op)
     pairs = dict(zip(spatial_axes(order), _pairs(op, setting(op, "padding"))))
     before, after = zip(*[pairs.get(axis, (0, 0)) for axis in range(len(order))])
-    data = ranked(op, inputs_of(op)[0], len(order))
+    data = with_rank(op, inputs_of(op)[0], len(order))
     return op.emit(Pad(), data, op.literal(before), op.literal(after))
 
 
 @dialect.op(*for_each_rank("Cropping{}D"))
 def cropping(op: Lowering) -> Ref:
     order, pairs = layout(op), _pairs(op, setting(op, "cropping"))
-    data, axes = ranked(op, inputs_of(op)[0], len(order)), spatial_axes(order)
+    data, axes = with_rank(op, inputs_of(op)[0], len(order)), spatial_axes(order)
     sizes = [op.shape(data)[axis] - sum(pair) for axis, pair in zip(axes, pairs)]
     for size in sizes:
         if not op.scope.at_most(1, size, "negative-size", what="cropped size"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.keras.activations import activated
 from tracer.dialects.keras.masks import mask_of, without_values
 from tracer.dialects.keras.table import (
@@ -174,7 +174,7 @@ def adaptive_pool(op: Lowering) -> Ref:
 def global_pool(op: Lowering) -> Ref:
     data, order = float_input(op), layout(op)
     reduce = Reduce(_pooling(op), spatial_axes(order), bool(op.attr("keepdims", False)))
-    data = ranked(op, data, len(order))
+    data = with_rank(op, data, len(order))
     mask = op.node.op == "GlobalAveragePooling1D" and mask_of(op)
     if isinstance(mask, Ref):  # the mean of the unmasked steps
         mask = op.emit(InsertAxes([order.index("C")]), cast(op, mask, "bool"))

@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import applied, biased, cast
-from tracer.dialects.idioms.attention import attended, merge_heads, split_heads, used_cache_rows
+from tracer.dialects.idioms.attention import (
+    emit_attention,
+    merge_heads,
+    split_heads,
+    used_cache_rows,
+)
 from tracer.dialects.idioms.movement import emit_range, reshaped, stacked, unstacked
-from tracer.dialects.idioms.operands import positive_attr, ranked
+from tracer.dialects.idioms.operands import positive_attr, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import as_vector, dialect, has_output, require_one_of
 from tracer.dims import Dim
 from tracer.meanings.attention import Attention, WriteCache
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import Concat, Split
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.slicing import Slice
@@ -59,7 +64,7 @@ def _attended(
         scores="masked" if has_output(op, 3) else None,
     )
     mask = op.emit(Pointwise("add"), mask, bias) if mask and bias else mask or bias
-    mixed, *scores = attended(op, meaning, query, key, value, mask, start=past)
+    mixed, *scores = emit_attention(op, meaning, query, key, value, mask, start=past)
     return [merge_heads(op, mixed), *scores]
 
 
@@ -72,7 +77,7 @@ def _padding_mask(op: Lowering, mask: Ref, batch: Dim, queries: Dim, keys: Dim) 
         op.scope.same_shape((batch, queries, keys), shape, "scores and mask")
         return op.emit(InsertAxes([1]), applied(op, "greater", mask, 0))
     if shape and len(shape) == 2:
-        op.scope.stretch_to(shape, (batch, keys), "mask")
+        op.scope.broadcast_to(shape, (batch, keys), "mask")
         return op.emit(InsertAxes([1, 2]), applied(op, "greater", mask, 0))
     if shape and len(shape) == 1:
         require_one_of(op, shape[0], (batch, 2 * batch, 3 * batch + 2), "mask lengths and batch")
@@ -216,7 +221,9 @@ def _multi_head(op: Lowering, bias: int, mask: int, is_shared: bool) -> list[Ref
         past = op.input(mask + 4)
         op.scope.equal(op.shape(past_key, 4)[2], op.shape(past_value, 4)[2], what="caches", axis=2)
         pairs = (past_key, key), (past_value, value)
-        present = [op.emit(WriteCache(2), ranked(op, old, 4), fresh, past) for old, fresh in pairs]
+        present = [
+            op.emit(WriteCache(2), with_rank(op, old, 4), fresh, past) for old, fresh in pairs
+        ]
         total = op.emit(Pointwise("add"), past, op.literal(new, past.fact.dtype))
         key, value = (used_cache_rows(op, _by_beam(op, one), total) for one in present)
     elif past_key and past_value:

@@ -6,13 +6,13 @@ from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, scaled_and_biased
 from tracer.dialects.idioms.attention import (
     angles_at,
-    attended,
+    emit_attention,
     merge_heads,
     split_heads,
     used_cache_rows,
 )
 from tracer.dialects.idioms.movement import emit_range, reshaped
-from tracer.dialects.idioms.operands import positive_attr, ranked
+from tracer.dialects.idioms.operands import positive_attr, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
@@ -69,7 +69,7 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     if given := op.optional(11):
         op.shape(given, 1)
         sinks = reshaped(op, given, [heads, 1, 1])
-    mixed, *shown = attended(
+    mixed, *shown = emit_attention(
         op,
         _attention_meaning(op),
         query,
@@ -103,7 +103,7 @@ def _query_key_value(op: Lowering) -> list[Ref]:
     counts = [sizes["N"], sizes["G"], sizes["G"]]
     if not op.optional(1):
         widths = op.literal([count * sizes["H"] for count in counts])
-        parts = op.emit_all(Split(2, 3), ranked(op, op.input(0), 3), widths)
+        parts = op.emit_all(Split(2, 3), with_rank(op, op.input(0), 3), widths)
     else:
         parts = op.inputs(3)
         batch, length, _ = op.shape(parts[0], 3)
@@ -133,7 +133,7 @@ def _positions_given(op: Lowering, length: Dim) -> Ref | None:
     given, total = op.optional(9), op.input(6)
     if not given:
         return None
-    given = op.emit(Crop([1]), ranked(op, given, 2), op.literal([0]), op.literal([length]))
+    given = op.emit(Crop([1]), with_rank(op, given, 2), op.literal([0]), op.literal([length]))
     if op.optional(16):
         return given
     first = op.emit(Crop(), given, op.literal([0, 0]), op.literal([1, 1]))
@@ -150,7 +150,7 @@ def _rotated(
     if not positions:
         offsets = emit_range(op, length, dtype=start.fact.dtype)
         positions = op.emit(Pointwise("add"), op.emit(InsertAxes([1]), start), offsets)
-    cos, sin = (ranked(op, op.input(tables + at), 2) for at in (0, 1))
+    cos, sin = (with_rank(op, op.input(tables + at), 2) for at in (0, 1))
     op.scope.same_shape(op.shape(cos), op.shape(sin), "cosines and sines")
     angles = angles_at(op, positions, cos, sin)
     rotary = Rotary(bool(op.attr("rotary_interleaved", 0)))
@@ -171,7 +171,7 @@ def _updated_cache(op: Lowering, past: Ref | None, new: Ref, start: Ref) -> Ref:
     """Writes new rows into the cache. A past longer than the sequence is a fixed-size buffer."""
     if not past:
         past = op.emit(Crop([2]), new, op.literal([0]), op.literal([0]))
-    return op.emit(WriteCache(2), ranked(op, past, 4), new, start, op.input(6))
+    return op.emit(WriteCache(2), with_rank(op, past, 4), new, start, op.input(6))
 
 
 def _with_special_cache(op: Lowering) -> list[Ref]:

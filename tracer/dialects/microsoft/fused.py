@@ -7,11 +7,11 @@ from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import activated, as_vector, dialect, standard
 from tracer.dialects.onnx.windows import convolved, pooled, window_of
-from tracer.ir.type_codes import ONNX_DTYPES
-from tracer.meanings.contract import MatMul
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_last, spatial_letters
 from tracer.meanings.movement import Split
+from tracer.meanings.products import MatMul
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.window import Conv
 from tracer.steps.record import Ref

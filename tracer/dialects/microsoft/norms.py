@@ -31,7 +31,7 @@ def _for_each_sample(op: Lowering, skip: Ref, data: Ref) -> Ref:
     batch, given = op.shape(data)[:-2], op.shape(skip)[:-2]
     if given in ((), batch) or (batch and given == (1,)):
         return skip
-    if batch and dims.never_one(given[0]) and dims.least(dims.absolute(given[0] - batch[0])) > 0:
+    if batch and dims.is_never_one(given[0]) and dims.least(dims.absolute(given[0] - batch[0])) > 0:
         message = f"the skip has batch size {given[0]} and the input {batch[0]}"
         op.scope.report("skip-batch", "warning", f"{message}; only the CPU kernel runs this")
     return op.shaped("cycle_samples", "*; ... -> ...", skip, data)[0]

@@ -10,9 +10,9 @@ from tracer.dialects.idioms.storage import rescale_along_axis, rescale_by_block
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import dialect, has_output
 from tracer.dims import Dim
-from tracer.ir.type_codes import ONNX_DTYPES
-from tracer.meanings.contract import MatMul
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize
 from tracer.meanings.slicing import Crop
 from tracer.meanings.storage import NORMAL_FLOATS, PACKED_WEIGHTS, Palette, Unpack

@@ -12,12 +12,12 @@ from tracer.dialects.onnx.quantized import (
     requantized,
 )
 from tracer.dialects.onnx.windows import pooled
-from tracer.ir.type_codes import ONNX_DTYPES
-from tracer.meanings.contract import MatMul
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import channels_last
 from tracer.meanings.movement import Concat
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reduce import Reduce
 from tracer.steps.record import Ref

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.attention import angles_at, emit_rotary
 from tracer.dialects.idioms.movement import emit_range, reshaped
-from tracer.dialects.idioms.operands import rank_of, ranked
+from tracer.dialects.idioms.operands import rank_of, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import dialect
 from tracer.dims import Dim
@@ -19,7 +19,7 @@ from tracer.steps.record import Ref
 def _heads_and_tables(op: Lowering) -> tuple[Dim, list[Ref]]:
     """The number of heads, and the cosines and sines with one column per rotated pair."""
     shape = op.shape(op.input(0), 4 if op.rank(op.input(0)) == 4 else 3)
-    tables = [ranked(op, op.input(index), 2) for index in (2, 3)]
+    tables = [with_rank(op, op.input(index), 2) for index in (2, 3)]
     rows, columns = op.scope.same_shape(op.shape(tables[0]), op.shape(tables[1]), "tables")
     heads, rotated = op.attr("num_heads", 0), op.attr("rotary_embedding_dim", 0)
     op.ignore("is_packed_batching")  # it only turns off a check on the length

@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.axes import expand_dims
 from tracer.dialects.idioms.coreml import sliding_windows
 from tracer.dialects.idioms.movement import copy_input, reshaped
-from tracer.dialects.idioms.operands import positive_attr
+from tracer.dialects.idioms.operands import expand_dims, positive_attr
 from tracer.dialects.idioms.results import as_declared
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.microsoft.table import combined, dialect, standard

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.attention import attended
+from tracer.dialects.idioms.attention import emit_attention
 from tracer.dialects.idioms.coreml import l2_normalized, per_channel, response_normalized
 from tracer.dialects.idioms.movement import filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import BatchNorm, Norm
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window
@@ -107,7 +107,7 @@ def einsum(op: Lowering, given: Arguments) -> Ref:
 @rule("scaled_dot_product_attention")
 def attention(op: Lowering, given: Arguments) -> list[Ref]:
     parts = given["query"], given["key"], given["value"]
-    return attended(op, Attention(), *parts, given.get("attn_mask"))
+    return emit_attention(op, Attention(), *parts, given.get("attn_mask"))
 
 
 @rule("batch_norm")

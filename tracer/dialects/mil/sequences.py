@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.recurrent import DIRECTIONS, in_computed_order, joined, recurred
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import DIRECTIONS, emit_recurrent, in_computed_order, joined
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.mil.table import Arguments, rule
 from tracer.meanings.elementwise import Pointwise
@@ -37,7 +37,9 @@ def recurrent(op: Lowering, given: Arguments) -> list[Ref]:
     reversals = DIRECTIONS.get(direction) or op.invalid(f"its direction {direction!r} is unknown")
     sizes = {"gates": len(_GATES[op.name]), "directions": len(reversals)}
     cost = "steps*batch*directions*gates*hidden*(width + hidden)"
-    if results := misfit(op, op.name, signature, *map(given.get, _ORDER), sizes=sizes, cost=cost):
+    if results := results_if_mismatched(
+        op, op.name, signature, *map(given.get, _ORDER), sizes=sizes, cost=cost
+    ):
         return results
     states = [one for one in map(given.get, _ORDER[3:]) if one]
     parts = [op.emit_all(Split(1, 2), one) if len(reversals) == 2 else [one] for one in states]
@@ -61,4 +63,6 @@ def _one_direction(
     layer = Recurrent(op.name, activations, reverse, cell_clip=given.number("clip", 0.0))
     weights = given[f"weight_ih{suffix}"], given[f"weight_hh{suffix}"], given.get(f"bias{suffix}")
     peepholes = given.get(f"peephole{suffix}")
-    return recurred(op, layer, _GATES[op.name], given["x"], weights, states, peepholes=peepholes)
+    return emit_recurrent(
+        op, layer, _GATES[op.name], given["x"], weights, states, peepholes=peepholes
+    )

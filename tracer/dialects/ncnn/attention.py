@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.attention import attended
+from tracer.dialects.idioms.attention import emit_attention
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import at_rank, blobs, dialect, weight, with_bias
 from tracer.meanings.attention import Attention, Rotary
-from tracer.meanings.contract import MatMul
 from tracer.meanings.movement import Concat
+from tracer.meanings.products import MatMul
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.slicing import Crop
 from tracer.steps.record import Ref
@@ -44,7 +44,7 @@ def multi_head_attention(op: Lowering) -> list[Ref]:
 
     mask = given[count] if has_mask else None
     meaning = Attention(op.attr("scale", None))
-    (mixed,) = attended(op, meaning, by_head(query), by_head(key), by_head(value), mask)
+    (mixed,) = emit_attention(op, meaning, by_head(query), by_head(key), by_head(value), mask)
     merged = reshaped(op, op.emit(Transpose([1, 0, 2]), mixed), [op.shape(query)[0], embed])
     return [_projected(op, "out", merged), *caches]
 
@@ -69,7 +69,11 @@ def scaled_dot_product_attention(op: Lowering) -> list[Ref]:
         pasts = [at_rank(op, one, 3) for one in given[3 + has_mask :]]
         pair = [op.emit(Concat(1), past, fresh) for past, fresh in zip(pasts, pair)]
     meaning, (key, value) = Attention(op.attr("scale", 0.0) or None, grouped=True), pair
-    return [*attended(op, meaning, query, key, value, given[3] if has_mask else None), key, value]
+    return [
+        *emit_attention(op, meaning, query, key, value, given[3] if has_mask else None),
+        key,
+        value,
+    ]
 
 
 @dialect.op("RotaryEmbed")

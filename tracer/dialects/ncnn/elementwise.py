@@ -77,7 +77,7 @@ def binary(op: Lowering) -> Ref:
         small, large = op.shape(pair[low]), op.shape(pair[1 - low])
         is_outer = len(small) < len(large) and (len(small) > 1 or _is_outer(small[0], large))
         if is_outer is None:
-            is_fixed = small[0] == large[-1] or dims.never_one(large[-1])
+            is_fixed = small[0] == large[-1] or dims.is_never_one(large[-1])
             last = large[-1] if is_fixed else op.scope.unknown()
             return op.stated(Fact(pair[0].fact.dtype, (*large[:-1], last)))[0]
         if is_outer:  # unlike NumPy, ncnn aligns the outermost axes
@@ -113,7 +113,7 @@ def _is_outer(size: Dim, shape: tuple[Dim, ...]) -> bool | None:
     if size == 1 or always_differ(size, shape[0]):
         return False
     cannot_be_last = (
-        dims.never_one(size) and dims.never_one(shape[-1]) and always_differ(size, shape[-1])
+        dims.is_never_one(size) and dims.is_never_one(shape[-1]) and always_differ(size, shape[-1])
     )
     return True if cannot_be_last else None
 

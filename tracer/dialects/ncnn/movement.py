@@ -9,7 +9,7 @@ from math import prod
 
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import positive_attr
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.expressions import INTO_BATCH, batch_of, evaluated
 from tracer.dialects.ncnn.table import (
@@ -121,7 +121,7 @@ def _with_wrong_count(op: Lowering, data: Ref, target: list[Dim]) -> Ref | None:
         "ncnn's optimised layers silently drop the rest"
     )
     op.scope.report("dropped-elements", "warning", message)
-    return opaque(op, "partial_reshape", shape)[0]
+    return with_shapes(op, "partial_reshape", shape)[0]
 
 
 def _flattened(op: Lowering, data: Ref, stated: Dim) -> Ref:

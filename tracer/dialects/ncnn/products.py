@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.activations import activated
 from tracer.dialects.ncnn.table import (
@@ -19,9 +19,9 @@ from tracer.dialects.ncnn.table import (
     with_bias,
 )
 from tracer.facts.fact import Fact
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reshaping import DropAxes, Flatten, InsertAxes, Transpose
 from tracer.steps.record import Ref
 
@@ -52,7 +52,7 @@ def inner_product(op: Lowering) -> Ref:
             "ncnn silently ignores the other weights"
         )
         op.scope.report("dropped-elements", "warning", message)
-        (result,) = opaque(op, "partial_dense", [outputs], dtypes=["float32"], cost="?")
+        (result,) = with_shapes(op, "partial_dense", [outputs], dtypes=["float32"], cost="?")
     else:
         result = dense(op, data, kernel)
     return activated(op, with_bias(op, result, -1))
@@ -91,7 +91,7 @@ def _added(op: Lowering, result: Ref, addend: Ref) -> Ref:
         return op.emit(PerChannel("add", int(shape == (columns,))), result, addend)
     if len(shape) == 1 and shape != (1,) and not isinstance(rows + columns + shape[0], int):
         return op.shaped("gemm_bias", "...; * -> ...", result, addend)[0]
-    op.scope.stretch_to(shape, (rows, columns), "C")
+    op.scope.broadcast_to(shape, (rows, columns), "C")
     return op.emit(Pointwise("add"), result, addend)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.elementwise import always_differ
 from tracer.dialects.ncnn.expressions import evaluated
@@ -58,7 +58,7 @@ def _resize_volume(op: Lowering, data: Ref, sizes: list[Dim]) -> Ref:
         raise Unknowable(
             op.scope.cause(CauseKind.UNTRACKED, "it has a depth only if no size changes")
         )
-    return opaque(op, "resize_first_slice", [channels, *sizes])[0]
+    return with_shapes(op, "resize_first_slice", [channels, *sizes])[0]
 
 
 def _target_size(op: Lowering, old: Shape, scales: list[float]) -> tuple[list[Dim], bool]:

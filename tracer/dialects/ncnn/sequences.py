@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped, unstacked
 from tracer.dialects.idioms.operands import positive_attr
-from tracer.dialects.idioms.recurrent import DIRECTIONS, joined, recurred
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import DIRECTIONS, emit_recurrent, joined
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.idioms.signals import (
-    centred,
+    centred_window,
+    emit_fourier,
+    emit_stft,
     last_two_swapped,
-    overlapped,
     padded_last,
-    short_time,
-    transformed,
+    signal_from_frames,
 )
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.ncnn.table import (
@@ -53,7 +53,9 @@ def recurrent(op: Lowering) -> list[Ref]:
     signature = f"{given} -> steps, directions*out; {carried}"
     cost = "steps*directions*rows*(width + out)"
     operands = data, *weights, *states
-    if results := misfit(op, op.name.lower(), signature, *operands, sizes=sizes, cost=cost):
+    if results := results_if_mismatched(
+        op, op.name.lower(), signature, *operands, sizes=sizes, cost=cost
+    ):
         return results
     reversals, data = (
         enum_attr(op, "direction", list(DIRECTIONS.values())),
@@ -82,7 +84,7 @@ def _one_direction(
         sizes = op.literal(op.shape(state_kernel))
         bias, extras["reset_bias"] = op.emit_all(Split(0, 2), bias, sizes)
     layer = Recurrent(op.name.lower(), USUAL_ACTIVATIONS[op.name.lower()], reverse)
-    return recurred(
+    return emit_recurrent(
         op, layer, _GATES[op.name], data, [kernel, state_kernel, bias], states, **extras
     )
 
@@ -90,7 +92,9 @@ def _one_direction(
 def _window(op: Lowering, points: int) -> Ref:
     coefficients = enum_attr(op, "window_type", ((1.0,), HANN, HAMMING))
     meaning = CosineWindow(coefficients, True, "float32", lone_is_one=False)
-    return centred(op, op.emit(meaning, op.literal(positive_attr(op, "winlen", points))), points)
+    return centred_window(
+        op, op.emit(meaning, op.literal(positive_attr(op, "winlen", points))), points
+    )
 
 
 def _normalized(op: Lowering, function: str, data: Ref, window: Ref) -> Ref:
@@ -108,7 +112,7 @@ def spectrogram(op: Lowering) -> Ref:
         data = padded_last(op, data, points // 2, points // 2, mode)
     window, hop = _window(op, points), positive_attr(op, "hoplen", points // 4)
     scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"
-    made = short_time(op, data, window, points, hop, bool(op.attr("onesided", 1)), scaling)
+    made = emit_stft(op, data, window, points, hop, bool(op.attr("onesided", 1)), scaling)
     made = last_two_swapped(op, _normalized(op, "div", made, window))
     if not (power := op.attr("power", 0)):
         return op.emit(AsPairs(), made)
@@ -129,8 +133,12 @@ def inverse_spectrogram(op: Lowering) -> list[Ref]:
         return op.shaped("inverse_spectrogram", signature, sizes={"length": length})
     scaling: Scaling = "ortho" if op.attr("normalized", 0) == 1 else "backward"
     spectra, window = last_two_swapped(op, op.emit(AsComplex(), blob(op))), _window(op, points)
-    frames = transformed(op, "ifft" if bins == points else "irfft", spectra, [1], [points], scaling)
+    frames = emit_fourier(
+        op, "ifft" if bins == points else "irfft", spectra, [1], [points], scaling
+    )
     frames = _normalized(op, "mul", frames, window)
-    signal = overlapped(op, frames, window, hop, points // 2 if is_centred == 1 else 0, length)
+    signal = signal_from_frames(
+        op, frames, window, hop, points // 2 if is_centred == 1 else 0, length
+    )
     part = Pointwise("real" if returns == 1 else "imag", dtype="float32")
     return [op.emit(part if returns else AsPairs(), signal)]

@@ -31,7 +31,7 @@ def _cut(op: Lowering, data: Ref, box: _Box) -> Ref:
         return data
     starts, sizes = zip(*box.values())
     if not all(op.scope.at_most(1, n, "negative-size", what="cropped size") for n in sizes):
-        unknown = op.scope.blank(len(shape), op.scope.cause(dims.CauseKind.ERROR))
+        unknown = op.scope.unknown_shape(len(shape), op.scope.cause(dims.CauseKind.ERROR))
         return op.stated(Fact(data.fact.dtype, unknown))[0]
     return op.emit(Crop(list(box)), data, op.literal(starts), op.literal(sizes))
 

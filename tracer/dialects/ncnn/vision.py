@@ -56,13 +56,13 @@ def deformable_convolution(op: Lowering) -> Ref:
 
 
 def _deformed(window: Window, data: Array, kernel: Array, offsets: Array, *mask: Array) -> Array:
-    from tracer.meanings.kernels.patches import deformably_convolved
+    from tracer.meanings.kernels.patches import convolve_deformable
 
     slides, weights = (
         window.slides_over(data.shape[1:], kernel.shape[2:]),
         mask[0] if mask else None,
     )
-    made: Array = deformably_convolved(data[None], kernel, offsets, weights, slides)[0]
+    made: Array = convolve_deformable(data[None], kernel, offsets, weights, slides)[0]
     return made
 
 

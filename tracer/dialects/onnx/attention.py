@@ -7,17 +7,17 @@ from math import inf
 
 from tracer.dialects.idioms.attention import (
     angles_at,
-    attended,
+    emit_attention,
     emit_linear_attention,
     emit_rotary,
     merge_heads,
     split_heads,
 )
-from tracer.dialects.idioms.operands import rank_of, ranked
+from tracer.dialects.idioms.operands import rank_of, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dims import Dim
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.attention import Attention, Stage, WriteCache
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.meaning import Array
@@ -36,14 +36,14 @@ def attention(op: Lowering) -> list[Ref]:
         key, value = (split_heads(op, one, op.attr("kv_num_heads")) for one in (key, value))
     else:
         op.ignore("q_num_heads", "kv_num_heads")
-        query, key, value = (ranked(op, one, 4) for one in (query, key, value))
+        query, key, value = (with_rank(op, one, 4) for one in (query, key, value))
     op.scope.same_shape(op.shape(query)[:1], op.shape(key)[:1], "query and key")
     op.scope.same_shape(op.shape(key)[:3], op.shape(value)[:3], "key and value")
     start: Ref | Dim = 0
     if bool(past_key) != bool(past_value):
         op.invalid("it has only one of the past key and the past value")
     if past_key and past_value:
-        past_key = ranked(op, past_key, 4)
+        past_key = with_rank(op, past_key, 4)
         start = op.shape(past_key)[2]
         key, value = op.emit(Concat(2), past_key, key), op.emit(Concat(2), past_value, value)
     elif lengths:  # the queries are aligned with the last of the valid keys
@@ -51,7 +51,9 @@ def attention(op: Lowering) -> list[Ref]:
         start = op.emit(Pointwise("sub"), lengths, op.literal(op.shape(query)[2]))
     mask = mask and _pad_mask(op, mask, op.shape(key)[2])
     meaning = _attention_meaning(op, query.fact.dtype)
-    mixed, *scores = attended(op, meaning, query, key, value, mask, start=start, lengths=lengths)
+    mixed, *scores = emit_attention(
+        op, meaning, query, key, value, mask, start=start, lengths=lengths
+    )
     return [merge_heads(op, mixed) if is_flat else mixed, key, value, *scores]
 
 
@@ -93,7 +95,7 @@ def rotary_embedding(op: Lowering) -> Ref:
     heads = op.attr("num_heads") if op.rank(data) == 3 else 1
     op.ignore("num_heads")
     positions = op.optional(3)
-    tables = [ranked(op, table, 2 if positions else 3) for table in (cos, sin)]
+    tables = [with_rank(op, table, 2 if positions else 3) for table in (cos, sin)]
     whole = op.shape(data, 3 if op.rank(data) == 3 else 4)[-1]
     size = op.scope.divide(whole, heads, what="head count", axis=2)
     pairs = (op.attr("rotary_embedding_dim", 0) or size) // 2

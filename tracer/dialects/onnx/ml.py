@@ -14,11 +14,11 @@ from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Items
 from tracer.ir.constant import Constant
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.lookup import Lookup
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import MatMul
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
 

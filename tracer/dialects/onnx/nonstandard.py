@@ -7,7 +7,7 @@ registers there.
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied, scaled
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.meanings.creation import Fill, ShapeOf
@@ -45,7 +45,7 @@ def image_scaler(op: Lowering) -> Ref:
 
 @dialect.op("Crop")
 def crop(op: Lowering) -> Ref:
-    data, border, box = ranked(op, op.input(0), 4), op.attr("border"), op.attr("scale", ())
+    data, border, box = with_rank(op, op.input(0), 4), op.attr("border"), op.attr("scale", ())
     if len(border) != 4:
         op.invalid(f"its border {border} is not left, top, right and bottom")
     (left, top, right, bottom), (_, _, height, width) = border, op.shape(data)

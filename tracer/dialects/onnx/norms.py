@@ -12,7 +12,7 @@ from tracer.dialects.idioms.batch_norm import (
 )
 from tracer.dialects.idioms.movement import as_matrix, reshaped
 from tracer.dialects.idioms.operands import rank_of
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import apply_one_way, axes_from, dialect, dtype_attr
 from tracer.meanings.elementwise import Pointwise
@@ -44,7 +44,7 @@ def batch_norm(op: Lowering) -> list[Ref]:
     if rank_of(operands[0]) == 1:
         data, each = "N", "1"
     tensors = "; ".join([data, *[each] * 4])
-    if results := misfit(op, "batch_norm", f"{tensors} -> {tensors}", dtypes=(0, 3)):
+    if results := results_if_mismatched(op, "batch_norm", f"{tensors} -> {tensors}", dtypes=(0, 3)):
         return results
     if is_usual:
         return _batch_norm(op, is_training, *operands)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import cast, scaled
 from tracer.dialects.idioms.attention import repeat_shared_heads
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.facts.fact import Fact
-from tracer.ir.type_codes import ONNX_DTYPES
-from tracer.meanings.contract import MatMul
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Softmax
 from tracer.steps.record import Ref
 
@@ -51,7 +51,7 @@ def gradient(op: Lowering) -> list[Ref]:
 @dialect.op("FlexAttention")
 def flex_attention(op: Lowering) -> list[Ref]:
     """Lowered to separate steps, since its bodies may change the scores and the weights."""
-    query, key, value = (ranked(op, one, 4) for one in op.inputs(3))
+    query, key, value = (with_rank(op, one, 4) for one in op.inputs(3))
     batch, heads, _, size = op.shape(query)
     op.scope.same_shape((batch,), op.shape(key)[:1], "query and key")
     op.scope.same_shape(op.shape(key)[:3], op.shape(value)[:3], "key and value")

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from tracer.dialects.idioms.arithmetic import scaled
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import apply_one_way, dialect
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import Einsum, MatMul
 from tracer.steps.record import Ref
 
 _PLAIN = MatMul()
@@ -32,9 +32,9 @@ def matmul(op: Lowering) -> Ref:
 
 @dialect.op("Gemm")
 def gemm(op: Lowering) -> Ref:
-    left, right = op.input(0), ranked(op, op.input(1), 2)
+    left, right = op.input(0), with_rank(op, op.input(1), 2)
     if op.node.version < 29:  # later versions take any batch axes, as a dense layer does
-        left = ranked(op, left, 2)
+        left = with_rank(op, left, 2)
     meaning = MatMul(bool(op.attr("transA", 0)), bool(op.attr("transB", 0)))
     result = scaled(op, op.emit(meaning, left, right), op.attr("alpha", 1.0))
     bias, beta = op.optional(2), op.attr("beta", 1.0)

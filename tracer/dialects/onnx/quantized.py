@@ -6,17 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from tracer.dialects.idioms.arithmetic import biased
-from tracer.dialects.idioms.results import around
+from tracer.dialects.idioms.results import sizes_around
 from tracer.dialects.idioms.storage import rescale_along_axis
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, dtype_attr
 from tracer.dialects.onnx.windows import convolved
-from tracer.ir.dtypes import bit_width
-from tracer.ir.type_codes import ONNX_DTYPES
-from tracer.meanings.contract import MatMul
+from tracer.ir.dtypes import ONNX_DTYPES, bit_width
 from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.layout import channels_last
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize, DynamicQuantize, Quantize, Rescaling
 from tracer.meanings.storage import PACKED_WEIGHTS
 from tracer.steps.record import Ref
@@ -144,7 +143,7 @@ def _repacked(packing: tuple[int, int, int, int], data: Array, *counts: Array) -
 @dialect.op("Pack")
 def pack(op: Lowering) -> list[Ref]:
     storage, axis = dtype_attr(op, "output_type", "uint8"), op.attr("axis", -1)
-    sizes = around(op, op.input(0), axis)
+    sizes = sizes_around(op, op.input(0), axis)
     signature = f"* -> *before, {_word_count(op, 'size', storage)}, *after"
     values = partial(_repacked, (*_radix_and_group(op), bit_width(storage) or 8, axis))
     return op.shaped("pack", signature, dtypes=[storage], sizes=sizes, values=values)
@@ -153,7 +152,7 @@ def pack(op: Lowering) -> list[Ref]:
 @dialect.op("Unpack")
 def unpack(op: Lowering) -> list[Ref]:
     (data, count), axis = op.inputs(2), op.attr("axis", -1)
-    sizes, storage = around(op, data, axis), data.fact.dtype
+    sizes, storage = sizes_around(op, data, axis), data.fact.dtype
     operands = data, count, op.literal([op.shape(data)[axis]])
     needed = _word_count(op, "count", storage) if storage else "_"
     signature = f"*; [count]; [{needed}] -> *before, count, *after"

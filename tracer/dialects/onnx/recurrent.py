@@ -9,13 +9,13 @@ from tracer.dialects.idioms.arithmetic import applied
 from tracer.dialects.idioms.movement import stacked, unstacked
 from tracer.dialects.idioms.recurrent import (
     DIRECTIONS,
+    emit_recurrent,
     merged_biases,
-    recurred,
     reorder_gates,
-    swapped,
+    swap_batch_and_time,
     zeros,
 )
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.dims import Expr, least
@@ -49,7 +49,7 @@ def recurrent(op: Lowering) -> list[Ref]:
         given = op.optional(place)
         return [*unstacked(op, given, axis, len(reversals))] if given else [None] * len(reversals)
 
-    data = swapped(op, data, is_batch_first)
+    data = swap_batch_and_time(op, data, is_batch_first)
     weights = zip(*map(by_direction, (1, 2, 3, 7)))
     states = zip(*[by_direction(place, int(is_batch_first)) for place in (5, 6)])
     runs = [_one_direction(op, data, *one) for one in zip(_layers(op, reversals), weights, states)]
@@ -73,7 +73,7 @@ def _check_operands(op: Lowering, directions: int, is_batch_first: bool) -> list
     others = f"directions, 2*gates*hidden; batch; {state}; {state}; directions, 3*hidden"
     signature = f"{data}; {weights}; {others} -> {history}; {state}; {state}"
     cost = "steps*batch*directions*gates*hidden*(width + hidden)"
-    return misfit(op, op.node.op.lower(), signature, sizes=sizes, cost=cost)
+    return results_if_mismatched(op, op.node.op.lower(), signature, sizes=sizes, cost=cost)
 
 
 def _layers(op: Lowering, reversals: Sequence[bool]) -> list[Recurrent]:
@@ -113,7 +113,7 @@ def _one_direction(
         bias, reset_bias = merged_biases(op, input_bias, state_bias, resets_product)
     elif resets_product:
         reset_bias = zeros(op, data, op.shape(op.input(2))[2])
-    history, *last = recurred(
+    history, *last = emit_recurrent(
         op,
         layer,
         _GATES[op.node.op],

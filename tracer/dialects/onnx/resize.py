@@ -114,7 +114,7 @@ def _keeping_aspect(op: Lowering, meaning: Resize, box: Ref, policy: str) -> Ref
     if len(pairs) < len(old):
         cause = float_rounding(op.scope)
         meaning.options += (("unknown_scales", None),)
-        return op.literal(op.scope.blank(len(old), cause))
+        return op.literal(op.scope.unknown_shape(len(old), cause))
     pick = min if policy == "not_larger" else max
     scale = pick([rounded(wanted / size, "float32") or 0.0 for wanted, size in pairs], default=1.0)
     meaning.options += (("scales", (scale,) * len(old)),)

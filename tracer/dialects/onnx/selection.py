@@ -6,8 +6,8 @@ from functools import partial
 
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.idioms.operands import rank_of
-from tracer.dialects.idioms.results import around
-from tracer.dialects.idioms.suppression import suppressed
+from tracer.dialects.idioms.results import sizes_around
+from tracer.dialects.idioms.suppression import emit_nms
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect, warn_if_spec_differs
 from tracer.ir.constant import Constant
@@ -49,7 +49,7 @@ def _along_axis(op: Lowering) -> tuple[Ref, int]:
 @dialect.op("Compress")
 def compress(op: Lowering) -> Ref:
     (data, axis), condition = _along_axis(op), op.input(1)
-    sizes = around(op, data, axis)
+    sizes = sizes_around(op, data, axis)
     size, mask = sizes["size"], op.array(condition)
     if mask is not None and isinstance(size, int):
         kept = mask.ravel()[:size].nonzero()[0].tolist()
@@ -73,4 +73,4 @@ def unique(op: Lowering) -> list[Ref]:
 def non_max_suppression(op: Lowering) -> Ref:
     meaning = NonMaxSuppression("centers" if op.attr("center_point_box", 0) else "corners")
     most = op.optional(2) or op.literal(0)
-    return suppressed(op, meaning, *op.inputs(2), most, op.optional(3), op.optional(4))[0]
+    return emit_nms(op, meaning, *op.inputs(2), most, op.optional(3), op.optional(4))[0]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import rank_of, ranked
-from tracer.dialects.idioms.results import opaque
-from tracer.dialects.idioms.signals import as_pairs, short_time, transformed
+from tracer.dialects.idioms.operands import rank_of, with_rank
+from tracer.dialects.idioms.results import with_shapes
+from tracer.dialects.idioms.signals import as_pairs, emit_fourier, emit_stft
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.deferred import vague
 from tracer.dialects.onnx.table import dialect, dtype_attr, known_ints
@@ -70,11 +70,11 @@ def dft(op: Lowering) -> Ref:
         op.invalid("its axis is the one that holds the real and imaginary parts")
     function = "i" * bool(op.attr("inverse", 0)) + "r" * bool(op.attr("onesided", 0)) + "fft"
     signal = data if is_bare else _without_last_axis(op, data)
-    made = transformed(op, function, signal, [axis], op.sizes(length, 1) if length else None)
+    made = emit_fourier(op, function, signal, [axis], op.sizes(length, 1) if length else None)
     if function == "irfft":
         if op.shape(made)[axis] // 2 + 1 != op.shape(signal)[axis]:
             # For a spectrum of another length, onnxruntime's values differ from NumPy's.
-            return opaque(op, "dft", (*op.shape(made), 1))[0]
+            return with_shapes(op, "dft", (*op.shape(made), 1))[0]
         return op.emit(InsertAxes([-1]), cast(op, made, data.fact.dtype))
     return as_pairs(op, made, data)
 
@@ -83,7 +83,7 @@ def dft(op: Lowering) -> Ref:
 def stft(op: Lowering) -> Ref:
     data, step = op.inputs(2)
     # torch exports a real signal without its last axis, and onnxruntime accepts that.
-    signal = data if rank_of(data) == 2 else _without_last_axis(op, ranked(op, data, 3))
+    signal = data if rank_of(data) == 2 else _without_last_axis(op, with_rank(op, data, 3))
     weights, given = op.optional(2), op.optional(3)
     frame = op.shape(weights, 1)[0] if weights else op.shape(signal)[1]
     if given:
@@ -92,6 +92,6 @@ def stft(op: Lowering) -> Ref:
     (hop,) = op.sizes(step, 1)
     if hop == 0:
         op.invalid("its frame_step is 0")
-    weights = weights and ranked(op, weights, 1)
-    spectra = short_time(op, signal, weights, frame, hop, bool(op.attr("onesided", 1)))
+    weights = weights and with_rank(op, weights, 1)
+    spectra = emit_stft(op, signal, weights, frame, hop, bool(op.attr("onesided", 1)))
     return as_pairs(op, spectra, data)

@@ -10,7 +10,7 @@ from tracer.dialects.registry import Dialect, Rule
 from tracer.dims import Dim
 from tracer.facts.details import RuntimeShape
 from tracer.facts.scope import Unknowable
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.reshaping import Reshape
 from tracer.steps.record import Ref
@@ -87,7 +87,7 @@ def apply_one_way(op: Lowering, function: str, what: str, data: Ref, other: Ref)
     if shape is not None and own is not None:
         reported = len(op.scope.findings)
         if own != shape[len(shape) - len(own) :]:
-            op.scope.stretch_to(own, shape, what)
+            op.scope.broadcast_to(own, shape, what)
         if len(op.scope.findings) == reported:
             return op.emit(Pointwise(function), data, other)
     return op.shaped(what, "... -> ...", data, other)[0]

@@ -230,9 +230,9 @@ def deform_conv(op: Lowering) -> list[Ref]:
 def _deform_conv_values(
     window: Window, has_bias: bool, data: Array, kernel: Array, *others: Array
 ) -> Array:
-    from tracer.meanings.kernels.patches import deformably_convolved
+    from tracer.meanings.kernels.patches import convolve_deformable
 
     offsets, *mask = others[0], *others[1 + has_bias :]
     slides = window.slides_over(data.shape[2:], kernel.shape[2:])
-    made = deformably_convolved(data, kernel, offsets, mask[0] if mask else None, slides)
+    made = convolve_deformable(data, kernel, offsets, mask[0] if mask else None, slides)
     return made + aligned_to_axis(others[1], 1, made) if has_bias else made

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from tracer.dialects.idioms.operands import is_open
+from tracer.dialects.idioms.operands import is_unknown
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, word
 from tracer.dialects.openvino.table import dialect
 from tracer.ir.dtypes import INTEGERS
-from tracer.meanings.bags import bags
 from tracer.meanings.creation import Range
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.meaning import Array
+from tracer.meanings.selections import bags
 from tracer.steps.record import Ref
 
 dialect.shaped("EmbeddingSegmentsSum", "_, ...; I; I; [B]; *; I -> B, ...")
@@ -92,7 +92,7 @@ def histogram(op: Lowering) -> list[Ref]:
 def segment_max(op: Lowering) -> list[Ref]:
     if op.optional(2):
         return op.shaped("segment_max", "I, ...; I; [S] -> S, ...")
-    if is_open(op, op.input(1)):
+    if is_unknown(op, op.input(1)):
         return op.shaped("segment_max", "I, ...; I -> segments?, ...")
     segments = max(op.ints(op.input(1)), default=-1) + 1
     return op.shaped("segment_max", "I, ...; I -> S, ...", sizes={"S": segments})

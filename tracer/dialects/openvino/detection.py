@@ -6,8 +6,8 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.results import opaque
-from tracer.dialects.idioms.suppression import suppressed
+from tracer.dialects.idioms.results import with_shapes
+from tracer.dialects.idioms.suppression import emit_nms
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import (
     count,
@@ -52,7 +52,7 @@ def _suppressed(op: Lowering, index: str | None) -> list[Ref]:
         sorts_all=flag(op, "sort_result_descending", True),
     )
     settings = op.optional(3), op.optional(4) or op.literal(0, "float32"), op.optional(5)
-    rows, scores, kept = suppressed(op, meaning, op.input(0), op.input(1), op.input(2), *settings)
+    rows, scores, kept = emit_nms(op, meaning, op.input(0), op.input(1), op.input(2), *settings)
     if len(op.node.outputs) == 1:
         return [rows]
     owners = op.emit(Gather(1), rows, op.literal([0, 1]))
@@ -111,10 +111,10 @@ def _resized_regions(size: list[int], data: Array, regions: Array) -> Array:
     """A region is its image's number and (left, top, right, bottom). No scale is applied."""
     import numpy as np
 
-    from tracer.meanings.images import boxes_resized
+    from tracer.meanings.images import crop_and_resize
 
     boxes, owners = regions[:, [2, 1, 4, 3]], regions[:, 0].astype(int)
-    made = boxes_resized("bilinear", 0, np.moveaxis(data, 1, -1), boxes, owners, np.array(size))
+    made = crop_and_resize("bilinear", 0, np.moveaxis(data, 1, -1), boxes, owners, np.array(size))
     return np.moveaxis(made, -1, 1)
 
 
@@ -160,7 +160,7 @@ def detection_rows(op: Lowering, batch: Dim, scores: Dim, classes: Dim) -> list[
     """A result with a row for each box that may be kept. `scores` counts those of one image."""
     kept, each = integer(op, "keep_top_k"), integer(op, "top_k", -1)
     rows = kept if kept > 0 else each * classes if each > 0 else scores
-    return opaque(op, "detection_output", [1, 1, batch * rows, 7])
+    return with_shapes(op, "detection_output", [1, 1, batch * rows, 7])
 
 
 @dialect.op("DetectionOutput")
@@ -169,7 +169,7 @@ def detection_output(op: Lowering) -> list[Ref]:
     (batch, offsets), (images, total) = op.shape(boxes, 2), op.shape(scores, 2)
     scope, width = op.scope, 4 if flag(op, "normalized") else 5
     copies, rows, numbers_per_row = op.shape(priors, 3)
-    scope.stretch_to((copies,), (batch,), "priors")
+    scope.broadcast_to((copies,), (batch,), "priors")
     scope.equal(rows, 1 if flag(op, "variance_encoded_in_target") else 2, what="priors", axis=1)
     cells = scope.divide(numbers_per_row, width, what="priors", axis=2)
     stated = integer(op, "num_classes", 0) if op.node.version < 8 else 0
@@ -212,10 +212,10 @@ def region_yolo(op: Lowering) -> list[Ref]:
     shape = op.shape(op.input(0), 4)
     if not flag(op, "do_softmax", True):
         depth = (integer(op, "classes") + integer(op, "coords") + 1) * len(integers(op, "mask"))
-        return opaque(op, "region_yolo", [shape[0], depth, *shape[2:]])
+        return with_shapes(op, "region_yolo", [shape[0], depth, *shape[2:]])
     first, last = op.scope.axes([integer(op, "axis", 1), integer(op, "end_axis", 3)], 4)
     merged = dims.product(shape[first : last + 1])
-    return opaque(op, "region_yolo", [*shape[:first], merged, *shape[last + 1 :]])
+    return with_shapes(op, "region_yolo", [*shape[:first], merged, *shape[last + 1 :]])
 
 
 @dialect.op("ReorgYolo")

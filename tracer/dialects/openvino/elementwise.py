@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.idioms.movement import filled_like
+from tracer.dialects.idioms.movement import copy_input, filled_like
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import shaped_like_input
@@ -11,7 +11,7 @@ from tracer.dialects.openvino.table import dialect
 from tracer.dims import CauseKind, Expr
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import INTEGERS, bit_width
-from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
+from tracer.meanings.elementwise import Cast, PerChannel, Pointwise
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.meanings.storage import NORMAL_FLOATS, Palette
@@ -95,9 +95,7 @@ def select(op: Lowering) -> Ref:
     return _broadcast_pointwise(op, "where", *op.inputs(3))
 
 
-@dialect.op("Identity")
-def identity(op: Lowering) -> Ref:
-    return op.emit(Copy(), op.input(0))
+dialect.op("Identity")(copy_input)
 
 
 @dialect.op("Clamp")
@@ -163,7 +161,7 @@ def prelu(op: Lowering) -> Ref:
     is_vector = len(slopes) == 1 and len(shape) > 1 and slopes != (1,)
     if is_vector and slopes[0] == shape[1]:
         return op.emit(PerChannel("prelu", 1, "slope"), data, slope)
-    if is_vector and not dims.misses_zero(shape[1] - slopes[0]):
+    if is_vector and not dims.is_never_zero(shape[1] - slopes[0]):
         return shaped_like_input(op, "prelu")
     if op.scope.broadcast([shape, slopes]) != shape:
         return shaped_like_input(op, "prelu")
@@ -175,7 +173,7 @@ def fake_quantize(op: Lowering) -> Ref:
     data, *limits = (op.fact(ref).shape for ref in op.inputs())
     for shape in limits:
         if data is not None and shape and op.node.op == "FakeConvert":
-            op.scope.stretch_to(shape, data, "scale")
+            op.scope.broadcast_to(shape, data, "scale")
         elif data is not None and shape:
             op.scope.broadcast([data, shape])
     if op.node.op == "FakeConvert":

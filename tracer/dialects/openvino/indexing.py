@@ -8,8 +8,8 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.operands import is_unknown
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import element_type, flag, integer, word
 from tracer.dialects.openvino.results import shaped_like_input, with_unknown_sizes
@@ -37,7 +37,7 @@ _REDUCTIONS = {"sum": "add", "prod": "mul", "copy": "none"}
 
 def _axis(op: Lowering, given: Ref) -> int | None:
     """The axis that an operand names. If that is unknown, it is 0 for a vector, or else None."""
-    if not is_open(op, given):
+    if not is_unknown(op, given):
         return op.integer(given)
     return 0 if len(op.input(0).fact.shape or ()) == 1 else None
 
@@ -61,9 +61,11 @@ def gather_elements(op: Lowering) -> Ref:
     shape, picks = op.fact(data).shape, op.fact(indices).shape
     if shape and picks and len(shape) == len(picks):
         axis = op.scope.axis(axis, len(shape))
-        if any(dims.misses_zero(a - b) for a, b in zip(with_size(shape, axis, picks[axis]), picks)):
+        if any(
+            dims.is_never_zero(a - b) for a, b in zip(with_size(shape, axis, picks[axis]), picks)
+        ):
             op.scope.same_shape(with_size(shape, axis, picks[axis]), picks, "data and indices")
-            return opaque(op, "gather_elements", picks)[0]
+            return with_shapes(op, "gather_elements", picks)[0]
     return op.emit(GatherElements(axis), data, indices)
 
 
@@ -129,7 +131,7 @@ def slice_scatter(op: Lowering) -> Ref:
     data, updates, starts, stops, steps = op.inputs(5)
     given = op.optional(5)
     is_ranked = data.fact.shape is not None and updates.fact.shape is not None
-    if is_ranked and not any(is_open(op, ref) for ref in (steps, given) if ref):
+    if is_ranked and not any(is_unknown(op, ref) for ref in (steps, given) if ref):
         strides = op.ints(steps)
         axes = op.ints(given) if given else range(len(strides))
         region = op.emit(Slice(axes, strides, backward_floor=0), data, starts, stops)
@@ -162,7 +164,7 @@ def top_k(op: Lowering) -> list[Ref]:
             if shape[axis] == 0 and 0 not in result:
                 message = f"it takes {k} of no elements, and OpenVINO leaves its results unwritten"
                 op.scope.report("empty-result", "warning", message)
-            return opaque(op, "top_k", result, result, dtypes=[0, index_type])
+            return with_shapes(op, "top_k", result, result, dtypes=[0, index_type])
     values, indices = op.emit_all(meaning, data, given)
     if by_index:
         indices, order = op.emit_all(TopK(meaning.axis, False), indices, given)
@@ -199,7 +201,7 @@ def unique(op: Lowering) -> list[Ref]:
 def bucketize(op: Lowering) -> list[Ref]:
     data, boundaries = op.inputs(2)
     side = "left" if flag(op, "with_right_bound", True) else "right"
-    dtypes, values = [element_type(op, "output_type")], partial(selections.sorted_places, side)
+    dtypes, values = [element_type(op, "output_type")], partial(selections.search_sorted_rows, side)
     return op.shaped("bucketize", "_; ... -> ...", boundaries, data, dtypes=dtypes, values=values)
 
 
@@ -208,5 +210,5 @@ def search_sorted(op: Lowering) -> list[Ref]:
     is_batched = len(op.input(0).fact.shape or ()) > 1
     signature = "..., _; ..., V -> ..., V" if is_batched else "*; ... -> ..."
     side = "right" if flag(op, "right_mode") else "left"
-    dtypes, values = [element_type(op, "output_type")], partial(selections.sorted_places, side)
+    dtypes, values = [element_type(op, "output_type")], partial(selections.search_sorted_rows, side)
     return op.shaped("search_sorted", signature, dtypes=dtypes, values=values)

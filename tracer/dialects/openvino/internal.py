@@ -8,18 +8,18 @@ from tracer.dialects.idioms.attention import (
     heads_first,
 )
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.operands import is_unknown
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
 from tracer.dialects.openvino.results import shaped_like_input
 from tracer.dialects.openvino.table import dialect
 from tracer.dims import CauseKind
 from tracer.meanings.attention import Rotary
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import with_size
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Norm
 from tracer.meanings.reshaping import DropAxes
 from tracer.meanings.slicing import Crop, Slice
@@ -44,7 +44,7 @@ def rms(op: Lowering) -> Ref:
 @dialect.op("RMSNorm")
 def rms_norm(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
-    if is_open(op, axes):
+    if is_unknown(op, axes):
         return shaped_like_input(op, "rms_norm")
     result = op.emit(Norm("rms", op.ints(axes), number(op, "epsilon")), data)
     scale = op.optional(2)
@@ -55,7 +55,7 @@ def rms_norm(op: Lowering) -> Ref:
 def gated_linear_unit(op: Lowering) -> Ref:
     shape = op.shape(op.input(0))
     axis = op.scope.axis(integer(op, "axis", -1), len(shape))
-    (result,) = opaque(op, "glu", with_size(shape, axis, count(op, "split_lengths")))
+    (result,) = with_shapes(op, "glu", with_size(shape, axis, count(op, "split_lengths")))
     return _as_output_type(op, result)
 
 
@@ -78,7 +78,7 @@ def gather_compressed(op: Lowering) -> list[Ref]:
     data, indices, axis, _ = op.inputs(4)
     meaning = Gather(op.integer(axis), integer(op, "batch_dims", 0), checked=False)
     rows = op.shape(op.emit(meaning, data, indices))
-    return opaque(op, "gather_compressed", rows, dtypes=[3])  # the scales' type
+    return with_shapes(op, "gather_compressed", rows, dtypes=[3])  # the scales' type
 
 
 @dialect.op("RoPE")
@@ -98,7 +98,7 @@ def rotary_embedding(op: Lowering) -> list[Ref]:
         swaps = after or flag(op, "config.input_trans0213")
     if swaps:
         shape[1:3] = shape[1:3][::-1]
-    return opaque(op, "rotary_embedding", shape)
+    return with_shapes(op, "rotary_embedding", shape)
 
 
 def _rotates_halves(op: Lowering) -> bool:
@@ -154,7 +154,9 @@ def group_query_attention(op: Lowering) -> list[Ref]:
     if word(op, "qk_output", "none") != "none":
         shapes.append((batch, heads, length, op.scope.data_size("total")))
     stored = cached.fact.dtype
-    return opaque(op, "group_query_attention", *shapes, dtypes=[0, stored, stored, 0], cost="?")
+    return with_shapes(
+        op, "group_query_attention", *shapes, dtypes=[0, stored, stored, 0], cost="?"
+    )
 
 
 @dialect.op("PagedAttentionExtension")
@@ -163,4 +165,4 @@ def paged_attention(op: Lowering) -> list[Ref]:
     (tokens, queries), (_, keys), (_, values) = (op.shape(ref, 2) for ref in op.inputs(3))
     width = op.scope.divide(queries * values, keys, what="head count")
     scores, diversity = op.scope.data_size("scores"), op.scope.data_size("diversity")
-    return opaque(op, "paged_attention", [tokens, width], [scores], [diversity], cost="?")
+    return with_shapes(op, "paged_attention", [tokens, width], [scores], [diversity], cost="?")

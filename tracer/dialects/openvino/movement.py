@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from tracer import dims
-from tracer.dialects.idioms.axes import split_along
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open
+from tracer.dialects.idioms.operands import is_unknown, split_along
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, integers, word
@@ -45,13 +44,13 @@ def squeeze(op: Lowering) -> Ref:
     """
     data, given = op.input(0), op.optional(1)
     may_skip = flag(op, "allow_axis_skip")
-    if given and is_open(op, given):
+    if given and is_unknown(op, given):
         return with_unknown_sizes(op, given, None)
     axes = op.ints(given) if given else []
     if not axes or data.fact.shape is None:
         return op.emit(DropAxes(axes or None), data)
     shape = op.shape(data)
-    axes = sorted({a for a in op.scope.axes(axes, len(shape)) if not dims.never_one(shape[a])})
+    axes = sorted({a for a in op.scope.axes(axes, len(shape)) if not dims.is_never_one(shape[a])})
     is_lost = any(dims.unknown_cause(shape[axis]) for axis in axes)
     return op.emit(DropAxes(axes, lenient=may_skip or is_lost), data)
 
@@ -59,7 +58,7 @@ def squeeze(op: Lowering) -> Ref:
 @dialect.op("Unsqueeze")
 def unsqueeze(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
-    if not is_open(op, axes):
+    if not is_unknown(op, axes):
         return op.emit(InsertAxes(_new_axes(op, data, sorted(set(op.ints(axes))))), data)
     if axes.fact.size and data.fact.size == 1 and data.fact.shape is not None:
         return op.emit(InsertAxes(range(axes.fact.size)), data)  # every size is 1
@@ -82,7 +81,7 @@ def _new_axes(op: Lowering, data: Ref, named: list[int]) -> list[int]:
 @dialect.op("Transpose")
 def transpose(op: Lowering) -> Ref:
     data, order = op.inputs(2)
-    if is_open(op, order):
+    if is_unknown(op, order):
         return with_unknown_sizes(op, order)
     return op.emit(Transpose(op.ints(order) or None), data)
 
@@ -109,7 +108,7 @@ def broadcast(op: Lowering) -> Ref:
     mode = word(op, "mode", "numpy")
     if mode in ("explicit", "none"):
         places = op.input(2)
-        if is_open(op, places):
+        if is_unknown(op, places):
             return op.shaped("broadcast", "*; [*shape] -> *shape")[0]
         kept = op.ints(places)
         if op.shape(data) or not kept:
@@ -147,7 +146,7 @@ def slice_(op: Lowering) -> Ref:
     data, starts, stops, steps = op.inputs(4)
     given = op.optional(4)
     for ref in filter(None, (given, steps)):
-        if is_open(op, ref):
+        if is_unknown(op, ref):
             return with_unknown_sizes(op, ref)
     strides = op.ints(steps)
     axes = op.ints(given) if given else range(len(strides))
@@ -174,7 +173,7 @@ def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:
         name: sum([bool(bit) << entry for entry, bit in enumerate(mask[:entries])])
         for name, mask in masks.items()
     }
-    if given and is_open(op, given):
+    if given and is_unknown(op, given):
         inserted = bits["new_axis_mask"] & ~bits["ellipsis_mask"]
         dropped = bits["shrink_axis_mask"] & ~bits["ellipsis_mask"] & ~inserted
         return with_unknown_sizes(op, given, inserted.bit_count() - dropped.bit_count())
@@ -189,7 +188,7 @@ def masked_slice(op: Lowering, masks: dict[str, list[int]]) -> Ref:
 def reverse(op: Lowering) -> Ref:
     data, given = op.inputs(2)
     is_mask = word(op, "mode") == "mask"
-    if is_open(op, given):
+    if is_unknown(op, given):
         return shaped_like_input(op, "reverse")
     axes = op.ints(given)
     if is_mask:

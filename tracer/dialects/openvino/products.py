@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from tracer.dialects.idioms.attention import attended
+from tracer.dialects.idioms.attention import emit_attention
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag
@@ -12,9 +12,9 @@ from tracer.dialects.openvino.table import dialect
 from tracer.dims import ceil_div
 from tracer.meanings.algebra import linear_algebra
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.movement import BroadcastTo
+from tracer.meanings.products import Einsum, MatMul
 from tracer.steps.record import Ref
 
 
@@ -56,7 +56,7 @@ def attention(op: Lowering) -> Ref:
     if mask:
         query = _broadcast_to_mask(op, query, mask)
     meaning = Attention(factor, ahead=0 if is_causal else None)
-    return attended(op, meaning, query, key, value, mask, sinks=sink)[0]
+    return emit_attention(op, meaning, query, key, value, mask, sinks=sink)[0]
 
 
 def _broadcast_to_mask(op: Lowering, query: Ref, mask: Ref) -> Ref:
@@ -79,7 +79,7 @@ def sparse_attention(op: Lowering) -> list[Ref]:
 
 
 def _check_key_lengths(op: Lowering) -> None:
-    op.scope.stretch_to(op.shape(op.input(2), 1), op.shape(op.input(0))[:1], "key lengths")
+    op.scope.broadcast_to(op.shape(op.input(2), 1), op.shape(op.input(0))[:1], "key lengths")
 
 
 @dialect.op("SparseAttentionIndexer")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.arithmetic import applied, cast, scaled_and_biased
-from tracer.dialects.idioms.operands import is_open
+from tracer.dialects.idioms.operands import is_unknown
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
 from tracer.dialects.openvino.results import shaped_like_input, with_unknown_sizes
@@ -29,7 +29,7 @@ def reduce(op: Lowering) -> Ref:
 
 def reduced(op: Lowering, function: str, *, keep: bool) -> Ref:
     data, axes = op.inputs(2)
-    if not is_open(op, axes):
+    if not is_unknown(op, axes):
         return op.emit(Reduce(function, op.ints(axes), keep), data)
     size = axes.fact.size
     if data.fact.shape is not None and size == len(data.fact.shape):
@@ -45,7 +45,7 @@ def softmax(op: Lowering) -> Ref:
 @dialect.op("CumSum")
 def cumulative_sum(op: Lowering) -> Ref:
     axis = op.optional(1)
-    if axis and is_open(op, axis):
+    if axis and is_unknown(op, axis):
         return shaped_like_input(op, "cumsum")
     modes = flag(op, "exclusive"), flag(op, "reverse")
     return op.emit(Cumulative("sum", op.integer(axis) if axis else 0, *modes), op.input(0))
@@ -72,7 +72,7 @@ def group_norm(op: Lowering) -> Ref:
 @dialect.op("MVN")
 def mean_variance_norm(op: Lowering) -> Ref:
     data, given = op.input(0), op.optional(1)
-    if data.fact.shape is None or (given and is_open(op, given)):
+    if data.fact.shape is None or (given and is_unknown(op, given)):
         return shaped_like_input(op, "mvn")
     axes: Sequence[int] = op.ints(given) if given else integers(op, "reduction_axes")
     first = 1 if flag(op, "across_channels") else 2
@@ -94,7 +94,7 @@ def mean_variance_norm(op: Lowering) -> Ref:
 @dialect.op("NormalizeL2")
 def normalize(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
-    if is_open(op, axes):
+    if is_unknown(op, axes):
         return shaped_like_input(op, "l2_normalize")
     if axes.fact.size == 0:  # then each element is 1, unless it is 0
         op.ignore("eps", "eps_mode")

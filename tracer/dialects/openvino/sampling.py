@@ -8,9 +8,9 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open, rank_of, ranked
+from tracer.dialects.idioms.operands import is_unknown, rank_of, with_rank
 from tracer.dialects.idioms.patches import folded
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
 from tracer.dialects.openvino.results import with_unknown_sizes
@@ -26,7 +26,7 @@ from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Pad
 from tracer.meanings.reshaping import Transpose
 from tracer.meanings.resize import Resize, float_rounding
-from tracer.meanings.rounding import last_agreeing, rounded
+from tracer.meanings.rounding import largest_agreeing_size, rounded
 from tracer.meanings.selections import rolled
 from tracer.meanings.window import Window
 from tracer.steps.record import Ref
@@ -55,7 +55,7 @@ def interpolate(op: Lowering) -> Ref:
     by_scale, is_merged = word(op, "shape_calculation_mode") == "scales", op.node.version >= 11
     given = op.input(2 if by_scale and not is_merged else 1)
     named = op.optional(2 if is_merged else 3)
-    if named and is_open(op, named):
+    if named and is_unknown(op, named):
         return with_unknown_sizes(op, named)
     data = _padded(op, op.input(0))
     coordinates = word(op, "coordinate_transformation_mode", "half_pixel")
@@ -132,7 +132,7 @@ def _scaled_size(op: Lowering, size: Dim, scale: Element, scales: Ref) -> Dim:
         meant = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
         if abs(scale - meant) < _SCALE_EPSILON / 2:
             top, bottom = meant.as_integer_ratio()
-            most = last_agreeing(raised, top, bottom, "floor", "float32")
+            most = largest_agreeing_size(raised, top, bottom, "floor", "float32")
             if op.scope.rely_on([Limit(size, most)]):
                 return size * top // bottom
     if scale is None:
@@ -193,7 +193,7 @@ def image_patches(op: Lowering) -> list[Ref]:
     window.dilations, window.may_be_empty = integers(op, "rates"), True
     depth = channels * dims.product(kernel)
     shape = [batch, depth, *output_sizes(op, window, space, kernel)]
-    return opaque(op, "image_patches", shape, values=partial(_image_patches, window, kernel))
+    return with_shapes(op, "image_patches", shape, values=partial(_image_patches, window, kernel))
 
 
 def _image_patches(window: Window, kernel: Sequence[int], data: Array) -> Array:
@@ -218,7 +218,7 @@ def grid_sample(op: Lowering) -> Ref:
     data, grid = op.inputs(2)
     mode, outside = word(op, "mode", "bilinear"), word(op, "padding_mode", "zeros")
     meaning = GridSample(mode.removeprefix("bi"), outside, flag(op, "align_corners"))
-    return op.emit(meaning, ranked(op, data, 5 if rank_of(data) == 5 else 4), grid)
+    return op.emit(meaning, with_rank(op, data, 5 if rank_of(data) == 5 else 4), grid)
 
 
 @dialect.op("NV12toRGB", "NV12toBGR", "I420toRGB", "I420toBGR")

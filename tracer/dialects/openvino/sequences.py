@@ -9,16 +9,16 @@ from functools import partial
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import stacked, unstacked
-from tracer.dialects.idioms.operands import is_open, ranked
-from tracer.dialects.idioms.recurrent import DIRECTIONS, recurred, swapped
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.operands import is_unknown, with_rank
+from tracer.dialects.idioms.recurrent import DIRECTIONS, emit_recurrent, swap_batch_and_time
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.idioms.signals import (
     as_pairs,
-    centred,
+    centred_window,
+    emit_fourier,
+    emit_stft,
     last_two_swapped,
-    overlapped,
-    short_time,
-    transformed,
+    signal_from_frames,
 )
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, number, word
@@ -61,7 +61,7 @@ def recurrent(op: Lowering) -> list[Ref]:
     is_whole = len(op.inputs()) == states + (4 if is_cell else 5)
     if kind == "AUGRU" or (kind == "LSTM" and op.node.version < 4) or not is_whole:
         return op.shaped(name, signature, sizes=sizes, cost=cost)
-    if results := misfit(op, name, signature, sizes=sizes, cost=cost):
+    if results := results_if_mismatched(op, name, signature, sizes=sizes, cost=cost):
         return results
     data, *given = op.inputs()
     if is_cell:
@@ -70,7 +70,7 @@ def recurrent(op: Lowering) -> list[Ref]:
         )[1:]
     first = zip(*[unstacked(op, one, 1, len(ways)) for one in given[:states]])
     weights = zip(*[unstacked(op, one, 0, len(ways)) for one in given[-3:]])
-    data = swapped(op, data)
+    data = swap_batch_and_time(op, data)
     runs = [
         _one_direction(op, kind, data, *one, given[states]) for one in zip(ways, first, weights)
     ]
@@ -101,7 +101,7 @@ def _one_direction(
     if kind == "GRU" and flag(op, "linear_before_reset"):
         bias, reset_bias = op.emit_all(Split(0, 2), bias, op.literal(op.shape(state_kernel)))
     extras = {"lengths": lengths, "reset_bias": reset_bias}
-    return recurred(
+    return emit_recurrent(
         op, layer, _GATE_ORDERS[kind], data, [kernel, state_kernel, bias], states, **extras
     )
 
@@ -129,7 +129,7 @@ def reverse_sequence(op: Lowering) -> Ref:
 def fourier(op: Lowering) -> Ref:
     """A complex tensor is a real one with a last axis of 2. A signal size of -1 is the default."""
     name, (data, named), given = op.node.op, op.inputs(2), op.optional(2)
-    if is_open(op, named):
+    if is_unknown(op, named):
         return with_unknown_sizes(op, named, {"RDFT": 1, "IRDFT": -1}.get(name, 0))
     signal = data if name == "RDFT" else op.emit(AsComplex(), data)
     shape = op.shape(signal)
@@ -139,7 +139,7 @@ def fourier(op: Lowering) -> Ref:
         lengths[-1] = 2 * (lengths[-1] - 1)
     for place, size in enumerate(op.sizes(given, len(axes)) if given else ()):
         lengths[place] = dims.select(dims.is_less(size, 0), lengths[place], size)
-    made = transformed(op, name.lower().replace("d", "f"), signal, axes, lengths)
+    made = emit_fourier(op, name.lower().replace("d", "f"), signal, axes, lengths)
     return cast(op, made, data.fact.dtype) if name == "IRDFT" else as_pairs(op, made, data)
 
 
@@ -154,7 +154,7 @@ def short_time_fourier(op: Lowering) -> list[Ref]:
     signal, size, (hop,) = op.input(0), _frame_size(op), op.sizes(op.input(3), 1)
     if not op.scope.at_most(1, hop, "negative-size", what="frame step"):
         return []
-    made = short_time(op, signal, centred(op, ranked(op, op.input(1), 1), size), size, hop)
+    made = emit_stft(op, signal, centred_window(op, with_rank(op, op.input(1), 1), size), size, hop)
     made = last_two_swapped(op, made) if flag(op, "transpose_frames") else made
     return [as_pairs(op, made, signal)]
 
@@ -166,15 +166,15 @@ def inverse_short_time_fourier(op: Lowering) -> list[Ref]:
     signature = (
         f"..., F//2 + 1, T, _; _; [F]; [S]; [L] -> ..., {'L' if op.optional(4) else formula}"
     )
-    if dims.misses_zero((op.fact(data).shape or (2,))[-1] - 2):  # the runtime does not check it
+    if dims.is_never_zero((op.fact(data).shape or (2,))[-1] - 2):  # the runtime does not check it
         return op.shaped("istft", signature)
-    if results := misfit(op, "istft", signature):
+    if results := results_if_mismatched(op, "istft", signature):
         return results
     bins, (hop,) = last_two_swapped(op, op.emit(AsComplex(), data)), op.sizes(op.input(3), 1)
     length = (op.shape(bins)[-2] - 1) * hop + (size % 2 if is_centred else size)
     if given := op.optional(4):
         (length,) = op.sizes(given, 1)
     scaling: Scaling = "ortho" if flag(op, "normalized") else "backward"
-    frames = cast(op, transformed(op, "irfft", bins, [-1], [size], scaling), data.fact.dtype)
-    window = centred(op, op.input(1), size)
-    return [overlapped(op, frames, window, hop, size // 2 if is_centred else 0, length)]
+    frames = cast(op, emit_fourier(op, "irfft", bins, [-1], [size], scaling), data.fact.dtype)
+    window = centred_window(op, op.input(1), size)
+    return [signal_from_frames(op, frames, window, hop, size // 2 if is_centred else 0, length)]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.patches import adaptively_pooled, even_pool, peak_indices
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.patches import adaptively_pooled, emit_max_indices, even_pool
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, element_type, flag, integer, integers, word
 from tracer.dialects.openvino.table import dialect
@@ -95,7 +95,7 @@ def _same_padding(
 def binary_convolution(op: Lowering) -> list[Ref]:
     (batch, channels, *space), (outputs, inputs, *kernel) = (op.shape(x, 4) for x in op.inputs(2))
     op.scope.equal(channels, inputs, "channels", what="kernel", axis=1)
-    return opaque(
+    return with_shapes(
         op,
         "binary_conv",
         [batch, outputs, *output_sizes(op, read_window(op), space, kernel)],
@@ -122,10 +122,10 @@ def deformable_convolution(op: Lowering) -> list[Ref]:
 def _deformable_values(
     window: Window, data: Array, offsets: Array, kernel: Array, *mask: Array
 ) -> Array:
-    from tracer.meanings.kernels.patches import deformably_convolved
+    from tracer.meanings.kernels.patches import convolve_deformable
 
     ways = window.slides_over(data.shape[2:], kernel.shape[2:])
-    return deformably_convolved(data, kernel, offsets, mask[0] if mask else None, ways)
+    return convolve_deformable(data, kernel, offsets, mask[0] if mask else None, ways)
 
 
 @dialect.op("MaxPool", "AvgPool")
@@ -146,7 +146,7 @@ def pool(op: Lowering) -> list[Ref]:
     if len(op.node.outputs) == 1:
         return [pooled]
     first, dtype = integer(op, "axis", 0), element_type(op, "index_element_type")
-    return [pooled, peak_indices(op, meaning, data, pooled, first, dtype)]
+    return [pooled, emit_max_indices(op, meaning, data, pooled, first, dtype)]
 
 
 def _round_up(op: Lowering, window: Window, sizes: Sequence[Dim], kernel: Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from tracer import dims
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim, Expr
 from tracer.dims.expr import FloorDiv
-from tracer.dims.logic import tests
+from tracer.dims.logic import positive_factors
 from tracer.facts.details import ModelAssertion
 from tracer.meanings.creation import ShapeOf
 from tracer.meanings.elementwise import Pointwise
@@ -32,9 +32,9 @@ def require(op: Lowering, condition: Ref, message: str, values: Sequence[Ref] = 
         return
     sides = _equal_sides(op, condition)
     if sides is None:
-        for test in tests(holds):
+        for test in positive_factors(holds):
             scope.at_most(1, test.args[0], "assertion", context=assertion)
-        if not tests(holds):
+        if not positive_factors(holds):
             scope.equal(holds, 1, "assertion", context=assertion)
     elif division := _remainder(sides[0] - sides[1]):
         scope.divide(*division, "assertion", context=assertion)

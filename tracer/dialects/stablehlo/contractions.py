@@ -9,9 +9,9 @@ from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import checked_axes, integer, integers, padding_of, pairs
 from tracer.dialects.stablehlo.table import dialect
 from tracer.facts.fact import Fact
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.layout import spatial_letters
 from tracer.meanings.movement import Reverse
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.window import Conv, Window
 from tracer.steps.record import Ref
 

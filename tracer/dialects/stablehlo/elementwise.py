@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.movement import filled_like
-from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.results import cast_to_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Rule
 from tracer.dialects.stablehlo.arguments import axes_of, integer
 from tracer.dialects.stablehlo.floor_division import match_floor_division
 from tracer.dialects.stablehlo.table import dialect
-from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
-from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
+from tracer.ir.dtypes import bit_width
+from tracer.meanings.elementwise import Bitcast, Pointwise
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
@@ -166,10 +166,7 @@ def clamp(op: Lowering) -> Ref:
     return op.emit(Pointwise("clip", broadcasts=False), data, low, high)
 
 
-@dialect.op("convert")
-def convert(op: Lowering) -> Ref:
-    data, dtype = op.input(0), result_dtype(op)
-    return op.emit(Cast(dtype, data.fact.dtype in FLOATS and dtype in INTEGERS), data)
+dialect.op("convert")(cast_to_declared)
 
 
 @dialect.op("stochastic_convert")

@@ -138,7 +138,7 @@ def _padded(op: Lowering, before: Ref, after: Ref, between: Ref) -> Ref:
 def get_dimension_size(op: Lowering) -> Ref:
     data = op.input(0)
     if data.fact.shape is None:
-        return op.stated(Fact("int32", (), op.scope.blank(1, op.scope.lost(data.fact))))[0]
+        return op.stated(Fact("int32", (), op.scope.unknown_shape(1, op.scope.lost(data.fact))))[0]
     return size_along(op, data, axis_of(op, "dimension", op.rank(data)), "int32")
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.batch_norm import batch_statistics, normalized_by_batch
-from tracer.dialects.idioms.results import misfit, result_dtype
-from tracer.dialects.idioms.signals import transformed
+from tracer.dialects.idioms.results import result_dtype, results_if_mismatched
+from tracer.dialects.idioms.signals import emit_fourier
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import (
     axis_of,
@@ -39,7 +39,7 @@ def _with_channels(op: Lowering) -> str:
 @dialect.op("batch_norm_training")
 def batch_norm_training(op: Lowering) -> list[Ref]:
     data = _with_channels(op)
-    if results := misfit(op, "batch_norm_training", f"{data}; C; C -> {data}; C; C"):
+    if results := results_if_mismatched(op, "batch_norm_training", f"{data}; C; C -> {data}; C; C"):
         return results
     (image, scale, bias), axis = op.inputs(3), integer(op, "feature_index")
     normed = normalized_by_batch(op, image, scale, bias, axis, op.attr("epsilon"))
@@ -71,10 +71,10 @@ def fft(op: Lowering) -> list[Ref]:
         "RFFT": (f"{whole} -> {half}", f"complex{128 if is_wide else 64}"),
         "IRFFT": (f"{half} -> {whole}", f"float{64 if is_wide else 32}"),
     }.get(kind, (f"{axes} -> {axes}", op.input(0).fact.dtype))
-    if results := misfit(op, kind.lower(), signature, dtypes=[dtype]):
+    if results := results_if_mismatched(op, kind.lower(), signature, dtypes=[dtype]):
         return results
     stated = lengths if kind == "IRFFT" else None
-    return [transformed(op, kind.lower(), op.input(0), range(-len(lengths), 0), stated)]
+    return [emit_fourier(op, kind.lower(), op.input(0), range(-len(lengths), 0), stated)]
 
 
 @dialect.op("rng")

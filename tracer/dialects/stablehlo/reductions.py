@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from string import ascii_lowercase, digits
 
-from tracer.dialects.idioms.results import opaque, result_dtype
+from tracer.dialects.idioms.results import result_dtype, with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import axes_of, integer, integers, padding_of
 from tracer.dialects.stablehlo.regions import (
@@ -68,7 +68,7 @@ def _with_initial(op: Lowering, function: str, result: Ref, initial: Ref) -> Ref
 
 def _opaque(op: Lowering, name: str, shape: Shape, dtypes: Sequence[str | None]) -> list[Ref]:
     """A result of one shape for each type."""
-    return opaque(op, name, *[shape] * len(dtypes), dtypes=dtypes)
+    return with_shapes(op, name, *[shape] * len(dtypes), dtypes=dtypes)
 
 
 @dialect.op("reduce")

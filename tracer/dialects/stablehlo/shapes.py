@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.movement import stacked
-from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.results import cast_to_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.stablehlo.arguments import integers
 from tracer.dialects.stablehlo.assertions import require
-from tracer.dialects.stablehlo.elementwise import COMPARISONS, convert, pointwise_rule
+from tracer.dialects.stablehlo.elementwise import COMPARISONS, pointwise_rule
 from tracer.dialects.stablehlo.movement import size_along
 from tracer.dialects.stablehlo.regions import region
 from tracer.dialects.stablehlo.table import dialect
@@ -56,9 +56,9 @@ for _count, _table in ((1, _UNARY), (2, _BINARY)):
     for _function, _names in _table.items():
         dialect.op(*_names.split())(pointwise_rule(_function, _count))
 _CASTS = ("index_cast", "extsi", "extf", "trunci", "truncf", "sitofp", "fptosi")
-dialect.op(*[f"arith.{name}" for name in _CASTS])(convert)
-dialect.op("shape.index_to_size", "shape.size_to_index", "shape.value_as_shape")(convert)
-dialect.op("shape.to_extent_tensor", "shape.from_extent_tensor")(convert)
+dialect.op(*[f"arith.{name}" for name in _CASTS])(cast_to_declared)
+dialect.op("shape.index_to_size", "shape.size_to_index", "shape.value_as_shape")(cast_to_declared)
+dialect.op("shape.to_extent_tensor", "shape.from_extent_tensor")(cast_to_declared)
 
 
 def _is_never_negative(op: Lowering) -> bool:
@@ -78,7 +78,7 @@ def unsigned(op: Lowering) -> Ref:
 @dialect.op("arith.extui", "arith.index_castui", "arith.uitofp", "arith.fptoui")
 def unsigned_cast(op: Lowering) -> Ref:
     if _is_never_negative(op):
-        return convert(op)
+        return cast_to_declared(op)
     return op.emit(Pointwise("unsigned_cast", (), result_dtype(op)), op.input(0))
 
 
@@ -210,4 +210,4 @@ def assertion(op: Lowering) -> Ref:
 def minimum_broadcast_shapes(op: Lowering) -> list[Ref]:
     """How many axes are left after merging depends on which of them broadcast."""
     lost = op.scope.cause(dims.CauseKind.UNTRACKED)
-    return op.stated(*[Fact("int64", op.scope.blank(1, lost)) for _ in op.inputs()])
+    return op.stated(*[Fact("int64", op.scope.unknown_shape(1, lost)) for _ in op.inputs()])

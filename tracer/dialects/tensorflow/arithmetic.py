@@ -6,12 +6,12 @@ from itertools import zip_longest
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, conjugated, shifted
-from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of, ranked
+from tracer.dialects.idioms.operands import is_unknown, rank_of, require_min_rank, with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, emit_results, result_like
 from tracer.facts.fact import Fact
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Pointwise
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Cumulative, Reduce, Softmax
 from tracer.meanings.reshaping import InsertAxes
 from tracer.steps.record import Ref
@@ -176,7 +176,7 @@ def real_part(op: Lowering) -> Ref:
 
 def reduced(op: Lowering, function: str, data: Ref, axes: Ref, dtype: str | None = None) -> Ref:
     keep = op.attr("keep_dims", False)
-    if not is_open(op, axes):
+    if not is_unknown(op, axes):
         return op.emit(Reduce(function, op.ints(axes), keep, dtype), data)
     rank, count = rank_of(data), axes.fact.size
     if rank is not None and not keep:
@@ -198,7 +198,7 @@ def arg_extreme(op: Lowering) -> Ref:
 @dialect.op(*_SCANS)
 def scan(op: Lowering) -> Ref:
     data, axis = op.inputs(2)
-    if is_open(op, axis):
+    if is_unknown(op, axis):
         return result_like(op, data)
     flags = op.attr("exclusive", False), op.attr("reverse", False)
     return op.emit(Cumulative(_SCANS[op.name], op.integer(axis), *flags), data)
@@ -206,13 +206,13 @@ def scan(op: Lowering) -> Ref:
 
 @dialect.op("Softmax", "LogSoftmax")
 def softmax(op: Lowering) -> Ref:
-    needs_rank(op, op.input(0), 1)
+    require_min_rank(op, op.input(0), 1)
     return op.emit(Softmax([-1], log=op.name == "LogSoftmax"), op.input(0))
 
 
 def matrix_product(op: Lowering, dtype: str | None = None) -> Ref:
     flags = op.attr("transpose_a", False), op.attr("transpose_b", False)
-    return op.emit(MatMul(*flags, dtype), *[ranked(op, one, 2) for one in op.inputs(2)])
+    return op.emit(MatMul(*flags, dtype), *[with_rank(op, one, 2) for one in op.inputs(2)])
 
 
 @dialect.op("MatMul")
@@ -232,7 +232,7 @@ def batch_matmul(op: Lowering) -> Ref:
     adjoint = op.attr("adj_x", False), op.attr("adj_y", False)
     op.ignore("Ta", "Tb")
     for index, one in enumerate(operands):
-        needs_rank(op, one, 2, "operand")
+        require_min_rank(op, one, 2, "operand")
         if adjoint[index]:
             operands[index] = conjugated(op, one)
     if op.name == "BatchMatMul" and None not in map(rank_of, operands):

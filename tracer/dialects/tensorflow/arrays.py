@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import conjugated
-from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
 from tracer.dialects.idioms.movement import (
     filled_like,
     padded_by_pairs,
@@ -14,7 +13,15 @@ from tracer.dialects.idioms.movement import (
     strict_range,
     unstacked,
 )
-from tracer.dialects.idioms.operands import counts, is_open, rank_of, with_required_shape
+from tracer.dialects.idioms.operands import (
+    expand_dims,
+    is_unknown,
+    nonnegative_sizes,
+    rank_of,
+    split_along,
+    transposed,
+    with_required_shape,
+)
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, result_like
 from tracer.dims import Expr
@@ -136,7 +143,7 @@ def transpose(op: Lowering) -> Ref:
 def joined(op: Lowering, parts: Sequence[Ref], axis: Ref) -> Ref:
     if not parts:
         op.invalid("it has nothing to join")
-    if is_open(op, axis):
+    if is_unknown(op, axis):
         return op.vague(axis, parts[0].fact.dtype, rank_of(parts[0]))
     return op.emit(Concat(op.integer(axis)), *parts)
 
@@ -195,7 +202,7 @@ def padded(op: Lowering, pad: Pad, data: Ref, pairs: Ref, *value: Ref) -> Ref:
         return op.vague(pairs, data.fact.dtype, None)
     op.scope.equal(op.shape(pairs, 2)[1], 2, what="pad amounts per axis", axis=1)
     if pairs.fact.contents is not None:
-        counts(op, pairs)
+        nonnegative_sizes(op, pairs)
     return padded_by_pairs(op, pad, data, pairs, *value)
 
 
@@ -219,7 +226,7 @@ def mirror_pad(op: Lowering) -> Ref:
 @dialect.op("Reverse", "ReverseV2")
 def reverse(op: Lowering) -> Ref:
     data, axes = op.inputs(2)
-    if is_open(op, axes):
+    if is_unknown(op, axes):
         return result_like(op, data)
     given = op.ints(axes)
     if axes.fact.dtype == "bool":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracer import dims
-from tracer.dialects import gates
+from tracer.dialects import dataflow
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import instance, only_changes_state, template
 from tracer.dialects.tensorflow.table import dialect
@@ -16,11 +16,11 @@ from tracer.ir.graph import Graph
 from tracer.meanings.elementwise import Cast
 from tracer.steps.record import Ref
 
-dialect.op("Enter", "RefEnter")(gates.enter)
-dialect.op("Exit", "RefExit")(gates.leave)
-dialect.op("LoopCond")(gates.loop_test)
-dialect.op("Switch", "RefSwitch", "_SwitchN")(gates.fork)
-dialect.op("Merge", "RefMerge")(gates.merge)
+dialect.op("Enter", "RefEnter")(dataflow.enter)
+dialect.op("Exit", "RefExit")(dataflow.leave)
+dialect.op("LoopCond")(dataflow.loop_test)
+dialect.op("Switch", "RefSwitch", "_SwitchN")(dataflow.fork)
+dialect.op("Merge", "RefMerge")(dataflow.merge)
 dialect.op("_Retval")(only_changes_state)
 
 
@@ -102,7 +102,7 @@ def if_(op: Lowering) -> list[Ref]:
     then, otherwise = (op.control.function(op.attr(key)) for key in ("then_branch", "else_branch"))
     holds = (op.fact(condition).contents or (None,))[0]
     if isinstance(holds, Expr) and _only_asserts(otherwise):
-        gates.require(op.scope, holds)
+        dataflow.require(op.scope, holds)
         return op.control.call(then, arguments)
     arms = [partial(op.control.call, body, arguments) for body in (then, otherwise)]
     return op.control.branch(condition, *arms)

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied
-from tracer.dialects.idioms.operands import counts, needs_rank
+from tracer.dialects.idioms.operands import nonnegative_sizes, require_min_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.layers import channel_axis
 from tracer.dialects.tensorflow.table import (
@@ -72,7 +72,7 @@ def cross_entropy(op: Lowering) -> list[Ref]:
 @dialect.op("BiasAddGrad")
 def bias_gradient(op: Lowering) -> Ref:
     data = op.input(0)
-    needs_rank(op, data, 2)
+    require_min_rank(op, data, 2)
     if data.fact.shape is None:
         return emit_results(op, Fact(data.fact.dtype, op.shape(data, 1)))[0]
     rank = op.rank(data)
@@ -93,7 +93,7 @@ def _forward_operand(op: Lowering, given: Ref, is_sizes: bool) -> Ref:
     """The forward op's operand, or a placeholder for it if the gradient op gets only its sizes."""
     if not is_sizes:
         return given
-    shape = counts(op, given, 5 if "3D" in op.name else 4)
+    shape = nonnegative_sizes(op, given, 5 if "3D" in op.name else 4)
     return Ref(Fact(op.inputs()[-1].fact.dtype, shape), None, op.scope.cause(dims.CauseKind.DATA))
 
 
@@ -132,7 +132,7 @@ def mean_pool_gradient(op: Lowering) -> list[Ref]:
 @dialect.op("MirrorPadGrad")
 def mirror_pad_gradient(op: Lowering) -> list[Ref]:
     data, pairs = op.inputs(2)
-    amounts = counts(op, pairs, 2 * op.rank(data))
+    amounts = nonnegative_sizes(op, pairs, 2 * op.rank(data))
     columns = zip(op.shape(data), amounts[0::2], amounts[1::2])
     shape = tuple([op.scope.count(size - before - after) for size, before, after in columns])
     return emit_results(op, Fact(data.fact.dtype, shape))
@@ -141,7 +141,7 @@ def mirror_pad_gradient(op: Lowering) -> list[Ref]:
 @dialect.op("TileGrad")
 def tile_gradient(op: Lowering) -> list[Ref]:
     data, repeats = op.inputs(2)
-    pairs = zip(op.shape(data), counts(op, repeats, op.rank(data)))
+    pairs = zip(op.shape(data), nonnegative_sizes(op, repeats, op.rank(data)))
     shape = tuple([op.scope.divide(size, count, what="repeat") for size, count in pairs])
     return emit_results(op, Fact(data.fact.dtype, shape))
 
@@ -165,8 +165,8 @@ def axes_to_sum(op: Lowering) -> list[Ref]:
     dtype = op.input(0).fact.dtype
     if any(one.fact.size is None for one in op.inputs(2)):
         cause = op.why_unknown(next(one for one in op.inputs(2) if one.fact.size is None))
-        return emit_results(op, *[Fact(dtype, op.scope.blank(1, cause)) for _ in range(2)])
-    left, right = (counts(op, one) for one in op.inputs(2))
+        return emit_results(op, *[Fact(dtype, op.scope.unknown_shape(1, cause)) for _ in range(2)])
+    left, right = (nonnegative_sizes(op, one) for one in op.inputs(2))
     rank = len(op.scope.broadcast([left, right]))
     differ: Dim = 1
     if len(left) == len(right):

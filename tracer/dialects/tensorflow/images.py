@@ -6,9 +6,9 @@ from functools import partial
 from math import isclose
 
 from tracer import dims
-from tracer.dialects.idioms.operands import counts
+from tracer.dialects.idioms.operands import nonnegative_sizes
 from tracer.dialects.idioms.resizing import MODES, filtered_resize
-from tracer.dialects.idioms.suppression import suppressed_list
+from tracer.dialects.idioms.suppression import emit_single_nms
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arrays import mirror, padded
 from tracer.dialects.tensorflow.layers import resized
@@ -46,7 +46,7 @@ shaped(
     "CropAndResize",
     "_,_,_,C; R,4; R; [h,w] -> R,h,w,C",
     "float32",
-    values=images.boxes_resized,
+    values=images.crop_and_resize,
     settings={"method": "bilinear", "extrapolation_value": 0.0},
 )
 shaped("RandomCrop", "_,_,C; [h,w] -> h,w,C", random=True)
@@ -94,7 +94,7 @@ def decode_image(op: Lowering) -> list[Ref]:
     "NonMaxSuppressionWithOverlaps",
 )
 def suppression(op: Lowering) -> list[Ref]:
-    name, most = op.name, op.literal(counts(op, op.input(2), 1)[0])
+    name, most = op.name, op.literal(nonnegative_sizes(op, op.input(2), 1)[0])
     op.ignore("T_threshold")
     meaning = NonMaxSuppression(
         "overlaps" if name.endswith("Overlaps") else "corners",
@@ -104,7 +104,7 @@ def suppression(op: Lowering) -> list[Ref]:
     )
     limit = op.optional(3) or op.literal(op.attr("iou_threshold", 0.5), "float32")
     settings = limit, op.optional(4), op.optional(5)
-    places, scores, count = suppressed_list(op, meaning, op.input(0), op.input(1), most, *settings)
+    places, scores, count = emit_single_nms(op, meaning, op.input(0), op.input(1), most, *settings)
     return [places, scores, count] if name.endswith("V5") else [places, count]
 
 

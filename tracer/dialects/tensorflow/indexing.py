@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.movement import scattered_into_zeros
-from tracer.dialects.idioms.operands import is_open, needs_rank, rank_of
+from tracer.dialects.idioms.operands import is_unknown, rank_of, require_min_rank
+from tracer.dialects.idioms.shape_vectors import emit_top_k
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
-from tracer.dialects.idioms.vectors import largest
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, result_like
 from tracer.meanings.elementwise import Pointwise
@@ -34,7 +34,7 @@ def sliced(op: Lowering, data: Ref, starts: Ref, ends: Ref, strides: Ref) -> Ref
         return result_like(op, data)
     if masks["ellipsis_mask"].bit_count() > 1:
         op.invalid("it has more than one ellipsis")
-    if is_open(op, strides):
+    if is_unknown(op, strides):
         added = masks["new_axis_mask"] & ~masks["ellipsis_mask"]
         dropped = masks["shrink_axis_mask"] & ~(added | masks["ellipsis_mask"])
         rank = op.rank(data) + added.bit_count() - dropped.bit_count()
@@ -53,7 +53,7 @@ def slice_by_bounds(op: Lowering) -> Ref:
 def gather(op: Lowering) -> Ref:
     data, indices = op.inputs(2)
     axis, shared = op.optional(2), op.attr("batch_dims", 0)
-    if axis and is_open(op, axis):
+    if axis and is_unknown(op, axis):
         rank, picks = rank_of(data), rank_of(indices)
         if rank is None or picks is None:
             return op.vague(axis, data.fact.dtype, None)
@@ -101,9 +101,9 @@ def top_k(op: Lowering) -> list[Ref]:
     # otherwise the order is that of a heap, so it stays unread
     if op.node.attributes.get("sorted", True):
         op.ignore("sorted")
-    needs_rank(op, op.input(0), 1)
+    require_min_rank(op, op.input(0), 1)
     count = op.optional(1) or op.literal(op.attr("k"))
-    return largest(op, op.input(0), count, op.attr("index_type", "int32"))
+    return emit_top_k(op, op.input(0), count, op.attr("index_type", "int32"))
 
 
 @dialect.op("Where")

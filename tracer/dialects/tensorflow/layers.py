@@ -11,7 +11,12 @@ from tracer.dialects.idioms.batch_norm import (
     normalized_by_batch,
     unbiased,
 )
-from tracer.dialects.idioms.operands import counts, needs_rank, positive_attr, ranked
+from tracer.dialects.idioms.operands import (
+    nonnegative_sizes,
+    positive_attr,
+    require_min_rank,
+    with_rank,
+)
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import batch_matmul, matrix_product
@@ -53,7 +58,7 @@ def channel_axis(op: Lowering) -> int:
 @dialect.op("BiasAdd", "BiasAddV1")
 def bias_add(op: Lowering) -> Ref:
     data, bias = op.inputs(2)
-    needs_rank(op, data, 2)
+    require_min_rank(op, data, 2)
     if bias.fact.shape is not None:
         op.scope.shape(bias.fact, 1, "bias")
     return op.emit(PerChannel("add", channel_axis(op)), data, bias)
@@ -111,7 +116,7 @@ def batch_norm(op: Lowering) -> list[Ref]:
     axis, epsilon = channel_axis(op), op.attr("epsilon", 1e-4)
     op.ignore("exponential_avg_factor", "num_side_inputs")
     rank = 5 if "D" in op.attr("data_format", "") else 4
-    data = ranked(op, data, rank)
+    data = with_rank(op, data, rank)
     if op.attr("is_training", True):
         made = normalized_by_batch(op, data, scale, bias, axis, epsilon)
         own = batch_statistics(op, data, axis, scale.fact.dtype)
@@ -158,7 +163,7 @@ def local_response_norm(op: Lowering) -> list[Ref]:
     radius = op.attr("depth_radius", 5)
     constants = op.attr("bias", 1.0), op.attr("alpha", 1.0), op.attr("beta", 0.5)
     meaning = ResponseNorm([3], (radius, radius), *constants)
-    return [op.emit(meaning, ranked(op, op.input(0), 4))]
+    return [op.emit(meaning, with_rank(op, op.input(0), 4))]
 
 
 def resized(op: Lowering, mode: str, data: Ref, size: Ref, dtype: str | None) -> Ref:
@@ -189,7 +194,9 @@ def space_to_batch(op: Lowering) -> Ref:
         data, blocks, pairs = op.inputs(3)
     else:
         (data, pairs), blocks = op.inputs(2), op.literal([positive_attr(op, "block_size")] * 2)
-    amounts = counts(op, pairs, None if blocks.fact.size is None else 2 * blocks.fact.size)
+    amounts = nonnegative_sizes(
+        op, pairs, None if blocks.fact.size is None else 2 * blocks.fact.size
+    )
     meaning = SpaceToBatch(inverse=op.name.startswith("Batch"))
     return op.emit(meaning, data, blocks, op.literal(amounts[0::2]), op.literal(amounts[1::2]))
 

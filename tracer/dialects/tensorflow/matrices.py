@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.operands import needs_rank
+from tracer.dialects.idioms.operands import require_min_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow import op_values
 from tracer.dialects.tensorflow.table import dialect, emit_results, shaped, unspecified
@@ -103,7 +103,7 @@ def _diagonals(op: Lowering, offsets: Ref) -> tuple[int, int]:
 
 
 def _band_shape(op: Lowering, matrix: Ref, offsets: Ref) -> Shape:
-    needs_rank(op, matrix, 2)
+    require_min_rank(op, matrix, 2)
     *batch, rows, columns = op.shape(matrix)
     low, high = _diagonals(op, offsets)
     for reach, size in ((-low, rows), (high, columns)):
@@ -136,7 +136,7 @@ def matrix_with_band(op: Lowering) -> list[Ref]:
 def matrix_of_band(op: Lowering) -> list[Ref]:
     band, offsets, *stated = op.inputs(4)
     low, high = _diagonals(op, offsets)
-    needs_rank(op, band, 1 + (high > low))
+    require_min_rank(op, band, 1 + (high > low))
     *batch, length = op.shape(band)
     if high > low:
         op.scope.equal(batch.pop(), high - low + 1, what="number of diagonals")

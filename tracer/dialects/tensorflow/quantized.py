@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.arithmetic import matrix_product
 from tracer.dialects.tensorflow.arrays import joined
@@ -11,8 +11,8 @@ from tracer.dialects.tensorflow.layers import resized
 from tracer.dialects.tensorflow.table import dialect, emit_results, fact_without_steps, shaped
 from tracer.dialects.tensorflow.windows import convolved, pooled
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import PerChannel, Pointwise
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize, Quantize
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Reshape
@@ -134,5 +134,5 @@ def uniform_add(op: Lowering) -> list[Ref]:
 
 @dialect.op("UniformQuantizedDot", "UniformQuantizedDotHybrid")
 def uniform_dot(op: Lowering) -> list[Ref]:
-    made = op.emit(MatMul(), *[ranked(op, one, 2) for one in op.inputs(2)])
+    made = op.emit(MatMul(), *[with_rank(op, one, 2) for one in op.inputs(2)])
     return emit_results(op, fact_without_steps(op, made, op.attr("Tout")))

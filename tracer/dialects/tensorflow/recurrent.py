@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.recurrent import joined, recurred, with_forget_bias
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import emit_recurrent, joined, with_forget_bias
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.sparse import sparse
 from tracer.dialects.tensorflow.table import dialect, emit_results, shaped
@@ -43,7 +43,7 @@ def block_lstm(op: Lowering) -> list[Ref]:
     given, made = ("B,I", "B,U") if is_cell else ("(); T,B,I", "T,B,U")
     signature = f"{given}; {_LSTM} -> " + "; ".join([made] * 7)
     cost = f"{made.replace(',', '*')}*4*(I+U)"
-    if results := misfit(op, op.name, signature, dtypes=[1], cost=cost):
+    if results := results_if_mismatched(op, op.name, signature, dtypes=[1], cost=cost):
         return results
     data, cell, state, joint, *peepholes, bias = op.inputs(9 - is_cell)[-8:]
     data, lengths = op.emit(InsertAxes([0]), data) if is_cell else data, None
@@ -52,7 +52,7 @@ def block_lstm(op: Lowering) -> list[Ref]:
     order = "ifco" if is_second else "icfo"
     bias = with_forget_bias(op, bias, op.attr("forget_bias", 0.0 if is_second else 1.0), order)
     clip = max(op.attr("cell_clip", 0.0 if is_second else 3.0), 0.0)
-    history, _, _, input_gate, forget_gate, candidate, output_gate, cells = recurred(
+    history, _, _, input_gate, forget_gate, candidate, output_gate, cells = emit_recurrent(
         op,
         Recurrent("lstm", USUAL_ACTIVATIONS["lstm"], cell_clip=clip, shows_gates=True),
         order,
@@ -76,12 +76,14 @@ def block_lstm(op: Lowering) -> list[Ref]:
 
 @dialect.op("GRUBlockCell")
 def block_gru(op: Lowering) -> list[Ref]:
-    if results := misfit(op, op.name, f"{_GRU} -> B,U; B,U; B,U; B,U", cost="B*(I+U)*3*U"):
+    if results := results_if_mismatched(
+        op, op.name, f"{_GRU} -> B,U; B,U; B,U; B,U", cost="B*(I+U)*3*U"
+    ):
         return results
     data, state, *parts = op.inputs(6)
     weights = *_kernels(op, joined(op, parts[:2]), data), joined(op, parts[2:])
     layer = Recurrent("gru", USUAL_ACTIVATIONS["gru"], shows_gates=True)
-    made = recurred(op, layer, "rzh", op.emit(InsertAxes([0]), data), weights, [state])
+    made = emit_recurrent(op, layer, "rzh", op.emit(InsertAxes([0]), data), weights, [state])
     update, reset, candidate = (op.emit(DropAxes([0]), one) for one in made[2:])
     return [reset, update, candidate, made[1]]
 

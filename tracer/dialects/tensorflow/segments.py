@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from tracer import dims
-from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank
-from tracer.dialects.idioms.vectors import sizes_by_segment
+from tracer.dialects.idioms.operands import depends_on_data, nonnegative_sizes, require_min_rank
+from tracer.dialects.idioms.shape_vectors import sizes_by_segment
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, emit_results, shaped, sizes_vector
 from tracer.dims import Dim
@@ -59,7 +59,10 @@ def unsorted_segments(op: Lowering) -> list[Ref]:
     data, ids, count = op.inputs(3)
     shape, outer = op.shape(data), op.shape(ids)
     op.scope.same_shape(outer, shape[: len(outer)], "data and segment ids")
-    (segments,), function = counts(op, count, 1), op.name.removeprefix("UnsortedSegment").lower()
+    (segments,), function = (
+        nonnegative_sizes(op, count, 1),
+        op.name.removeprefix("UnsortedSegment").lower(),
+    )
     if merged := sizes_by_segment(op, function, data, ids, segments):
         return [merged]
     values = None if function == "join" else partial(selections.unsorted_segments, function)
@@ -104,7 +107,7 @@ def ragged_gather(op: Lowering) -> list[Ref]:
 @dialect.op("RaggedTensorToSparse")
 def ragged_to_sparse(op: Lowering) -> list[Ref]:
     *splits, values = op.inputs()
-    needs_rank(op, values, 1, "values")
+    require_min_rank(op, values, 1, "values")
     shape = op.shape(values)
     longest = [op.scope.data_size("longest") for _ in splits]
     dense, count = [_row_count(op, op.input(0)), *longest, *shape[1:]], dims.product(shape)
@@ -119,7 +122,7 @@ def ragged_to_dense(op: Lowering) -> list[Ref]:
     kinds = op.attr("row_partition_types")
     rows: Dim | None = None
     if kinds[:1] == ["FIRST_DIM_SIZE"]:
-        kinds, rows = kinds[1:], counts(op, first, 1)[0]
+        kinds, rows = kinds[1:], nonnegative_sizes(op, first, 1)[0]
     elif kinds[:1] == ["ROW_SPLITS"]:
         rows = _row_count(op, first)
     natural = [rows, *[None] * len(kinds), *op.shape(values)[1:]]

@@ -6,9 +6,9 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import counts, is_open, ranked
+from tracer.dialects.idioms.operands import is_unknown, nonnegative_sizes, with_rank
+from tracer.dialects.idioms.shape_vectors import holds_sizes, picked
 from tracer.dialects.idioms.slicing import MASKS
-from tracer.dialects.idioms.vectors import holds_sizes, picked
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow import op_values
 from tracer.dialects.tensorflow.indexing import sliced
@@ -37,7 +37,10 @@ shaped(
 shaped("PopulationCount", "*s -> *s", "uint8")
 for _name, _side in (("LowerBound", "left"), ("UpperBound", "right")):
     shaped(
-        _name, "B,_; B,N -> B,N", "out_type=int32", values=partial(selections.sorted_places, _side)
+        _name,
+        "B,_; B,N -> B,N",
+        "out_type=int32",
+        values=partial(selections.search_sorted_rows, _side),
     )
 shaped("InTopK", "B,_; B -> B", "bool", values=op_values.in_top_k, settings={"k": 1})
 shaped("InTopKV2", "B,_; B -> B", "bool", values=partial(op_values.in_top_k, None))
@@ -113,7 +116,7 @@ def slice_update(op: Lowering) -> Ref:
         given = op.shape(value)
         while len(given) > len(part) and given[0] == 1:
             given = given[1:]
-        op.scope.stretch_to(given, part, "value")
+        op.scope.broadcast_to(given, part, "value")
     masks = [op.attr(name, 0) for name in MASKS]
     return result_like(op, data, values=partial(op_values.with_slice, dict(zip(MASKS, masks))))
 
@@ -135,7 +138,7 @@ def approximate_top_k(op: Lowering) -> list[Ref]:
 def unique(op: Lowering) -> list[Ref]:
     data, axes = op.input(0), op.optional(1)
     given = op.ints(axes) if axes else []
-    data = data if given else ranked(op, data, 1)
+    data = data if given else with_rank(op, data, 1)
     found, _, *others = op.emit_all(selections.Unique(given[0] if given else 0, False), data)
     index = op.attr("out_idx", "int32")
     return [found, *[cast(op, one, index) for one in others[: 1 + ("Counts" in op.name)]]]
@@ -171,7 +174,10 @@ def broadcast_shapes(op: Lowering) -> list[Ref]:
     if any(one.fact.size is None for one in op.inputs(2)):
         return op.shaped("BroadcastArgs", "A; B -> max(A,B)")
     return emit_results(
-        op, sizes_vector(op.scope.broadcast([counts(op, one) for one in op.inputs(2)]), dtype)
+        op,
+        sizes_vector(
+            op.scope.broadcast([nonnegative_sizes(op, one) for one in op.inputs(2)]), dtype
+        ),
     )
 
 
@@ -191,7 +197,7 @@ def in_other_format(op: Lowering) -> Ref:
 @dialect.op("DenseBincount")
 def dense_bincount(op: Lowering) -> list[Ref]:
     data, size, weights = op.inputs(3)
-    made = Fact(weights.fact.dtype, op.shape(data)[:-1] + counts(op, size, 1))
+    made = Fact(weights.fact.dtype, op.shape(data)[:-1] + nonnegative_sizes(op, size, 1))
     return emit_results(
         op, made, values=partial(op_values.bincount, op.attr("binary_output", False))
     )
@@ -225,7 +231,7 @@ def stitch(op: Lowering) -> Ref:
     for places, part in zip(indices, parts):
         op.scope.same_shape(op.shape(places) + each, op.shape(part), "indices and data")
     dtype = parts[0].fact.dtype
-    if any(is_open(op, one) for one in indices):
+    if any(is_unknown(op, one) for one in indices):
         made = Fact(dtype, (op.scope.data_size("stitched"), *each))
         return emit_results(op, made, values=op_values.stitched)[0]
     # The gradient of a reduction stitches shape vectors, so the contents are followed.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
-from tracer.dialects.idioms.operands import counts, needs_rank
-from tracer.dialects.idioms.signals import audio_spectrogram, transformed
+from tracer.dialects.idioms.operands import nonnegative_sizes, require_min_rank
+from tracer.dialects.idioms.signals import audio_spectrogram, emit_fourier
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, emit_results, result_like, shaped
 from tracer.facts.fact import Fact
@@ -20,9 +20,9 @@ def complex_fft(op: Lowering) -> Ref:
     data, rank = op.input(0), int(op.name[-2]) if op.name.endswith("D") else 1
     if data.fact.shape is None:
         return result_like(op, data)
-    needs_rank(op, data, rank)
+    require_min_rank(op, data, rank)
     op.ignore("Tcomplex")
-    return transformed(op, "ifft" if "IFFT" in op.name else "fft", data, range(-rank, 0))
+    return emit_fourier(op, "ifft" if "IFFT" in op.name else "fft", data, range(-rank, 0))
 
 
 @dialect.op("RFFT", "RFFT2D", "RFFT3D", "IRFFT", "IRFFT2D", "IRFFT3D")
@@ -30,7 +30,7 @@ def real_fft(op: Lowering) -> list[Ref]:
     """The input is cropped to the stated lengths. It may be shorter only if it is empty."""
     data, name = op.input(0), op.name
     rank = int(name[-2]) if name.endswith("D") else 1
-    signal = counts(op, op.input(1), rank)
+    signal = nonnegative_sizes(op, op.input(1), rank)
     spectrum = (*signal[:-1], signal[-1] // 2 + 1 if signal[-1] != 0 else 0)
     op.ignore("Treal", "Tcomplex")
     function, needed, dtype = "rfft", signal, op.attr("Tcomplex", "complex64")
@@ -38,12 +38,12 @@ def real_fft(op: Lowering) -> list[Ref]:
         function, needed, dtype = "irfft", spectrum, op.attr("Treal", "float32")
     if data.fact.shape is None:
         return [result_like(op, data, dtype)]
-    needs_rank(op, data, rank)
+    require_min_rank(op, data, rank)
     shape = op.shape(data)
     for axis, length in enumerate(needed, len(shape) - rank):
         if dims.least(shape[axis]) >= 1:
             op.scope.at_most(length, shape[axis], what="transform length and input", axis=axis)
-    return [cast(op, transformed(op, function, data, range(-rank, 0), signal), dtype)]
+    return [cast(op, emit_fourier(op, function, data, range(-rank, 0), signal), dtype)]
 
 
 @dialect.op("FFTND", "IFFTND", "RFFTND", "IRFFTND")
@@ -51,7 +51,7 @@ def fft_on_axes(op: Lowering) -> list[Ref]:
     data, lengths, axes = op.inputs(3)
     places, function = op.ints(axes), op.name.removesuffix("ND").lower()
     op.ignore("Treal", "Tcomplex")
-    return [transformed(op, function, data, places, counts(op, lengths, len(places)))]
+    return [emit_fourier(op, function, data, places, nonnegative_sizes(op, lengths, len(places)))]
 
 
 def _frames(op: Lowering, length: dims.Dim, window: int, step: int) -> dims.Dim:

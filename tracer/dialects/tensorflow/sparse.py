@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
-from tracer.dialects.idioms.operands import counts, needs_rank
-from tracer.dialects.idioms.vectors import holds_sizes, picked, sizes_made_dense
+from tracer.dialects.idioms.operands import nonnegative_sizes, require_min_rank
+from tracer.dialects.idioms.shape_vectors import holds_sizes, picked, sizes_made_dense
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import (
     dialect,
@@ -20,7 +20,7 @@ from tracer.facts.fact import Fact
 from tracer.meanings.movement import with_size
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.reshaping import Reshape
-from tracer.meanings.selections import made_dense
+from tracer.meanings.selections import dense_from_sparse
 from tracer.steps.record import Ref
 
 _ONE, _OTHER = "N,R; N; R", "M,R; M; R"
@@ -72,7 +72,7 @@ def to_dense(op: Lowering) -> list[Ref]:
     indices, shape, values, rest = op.inputs(4)
     if dense := sizes_made_dense(op, indices, shape, values, rest):
         return [dense]
-    return emit_results(op, fact_with_sizes(op, shape, values.fact.dtype), values=made_dense)
+    return emit_results(op, fact_with_sizes(op, shape, values.fact.dtype), values=dense_from_sparse)
 
 
 @dialect.op("SparseReorder")
@@ -125,7 +125,10 @@ def reduce(op: Lowering) -> list[Ref]:
 def concat(op: Lowering) -> list[Ref]:
     operands = op.inputs()
     count = len(operands) // 3
-    values, shapes = operands[count : 2 * count], [counts(op, s) for s in operands[2 * count :]]
+    values, shapes = (
+        operands[count : 2 * count],
+        [nonnegative_sizes(op, s) for s in operands[2 * count :]],
+    )
     axis = op.scope.axis(op.attr("concat_dim"), len(shapes[0]))
     for shape in shapes:
         op.scope.same_shape(with_size(shapes[0], axis, 0), with_size(shape, axis, 0))
@@ -140,7 +143,7 @@ def box(op: Lowering) -> list[Ref]:
     if any(one.fact.size is None for one in given):
         signature = f"{_ONE} -> entries <= N,R; entries; R"
         return op.shaped("SparseSlice", signature, dtypes=["int64", 1, "int64"])
-    columns = zip(*[counts(op, one, given[0].fact.size) for one in given])
+    columns = zip(*[nonnegative_sizes(op, one, given[0].fact.size) for one in given])
     shape = [dims.clamp(whole - start, 0, size) for whole, start, size in columns]
     return emit_results(op, *sparse(op, values.fact.dtype, shape, None))
 
@@ -148,7 +151,7 @@ def box(op: Lowering) -> list[Ref]:
 @dialect.op("SparseSplit")
 def split(op: Lowering) -> list[Ref]:
     along, _, values, dense = op.inputs(4)
-    shape, count = counts(op, dense), len(op.node.outputs) // 3
+    shape, count = nonnegative_sizes(op, dense), len(op.node.outputs) // 3
     axis = op.scope.axis(op.integer(along), len(shape))
     # The first parts each take one element of the remainder.
     sizes = [dims.ceil_div(shape[axis] - index, count) for index in range(count)]
@@ -167,10 +170,10 @@ def cross(op: Lowering) -> list[Ref]:
 @dialect.op("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation")
 def set_operation(op: Lowering) -> list[Ref]:
     if op.name.startswith("Dense"):
-        needs_rank(op, op.input(0), 2)
+        require_min_rank(op, op.input(0), 2)
         values, shape = op.input(0), op.shape(op.input(0))
     else:
-        values, shape = op.input(1), counts(op, op.input(2))
+        values, shape = op.input(1), nonnegative_sizes(op, op.input(2))
     if op.name.startswith("DenseToDense"):
         op.scope.same_shape(shape[:-1], op.shape(op.input(1), len(shape))[:-1], "sets")
     dense = [*shape[:-1], op.scope.data_size("longest")]
@@ -179,6 +182,6 @@ def set_operation(op: Lowering) -> list[Ref]:
 
 @dialect.op("EditDistance")
 def edit_distance(op: Lowering) -> list[Ref]:
-    guess = counts(op, op.input(2))
-    truth = counts(op, op.input(5), len(guess))
+    guess = nonnegative_sizes(op, op.input(2))
+    truth = nonnegative_sizes(op, op.input(5), len(guess))
     return emit_results(op, Fact("float32", tuple(map(dims.maximum, guess[:-1], truth[:-1]))))

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from tracer import dims
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.registry import Dialect
 from tracer.dims import Dim
@@ -49,7 +49,7 @@ def emit_results(
         op.ignore(*op.unread())
         return op.stated(*facts, values=values)
     shapes, dtypes = [fact.shape or () for fact in facts], [fact.dtype for fact in facts]
-    return opaque(op, op.name, *shapes, dtypes=dtypes, random=random, values=values)
+    return with_shapes(op, op.name, *shapes, dtypes=dtypes, random=random, values=values)
 
 
 def result_like(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import counts, is_open
+from tracer.dialects.idioms.operands import is_unknown, nonnegative_sizes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect
 from tracer.dims import Dim, product
@@ -182,7 +182,7 @@ def conv_transpose(op: Lowering) -> Ref:
     if op.name in ("Conv2DBackpropInputV2", "Conv3DBackpropInput"):
         sizes = op.shape(target, rank)
     else:
-        sizes = counts(op, target, 2 if target.fact.size == 2 == len(space) else rank)
+        sizes = nonnegative_sizes(op, target, 2 if target.fact.size == 2 == len(space) else rank)
     if len(sizes) == rank:
         per_group = op.scope.shape(op.fact(kernel), rank, "kernel")[-2]
         op.scope.equal(sizes[0], op.shape(data, rank)[0], what="stated batch and input", axis=0)
@@ -197,7 +197,7 @@ def conv_transpose(op: Lowering) -> Ref:
 def pooled(op: Lowering, function: str, data: Ref, *given: Ref) -> Ref:
     """The pool that the attributes describe. `given` may hold the window sizes and strides."""
     layout = layout_of(op)
-    if unknown := [one for one in given if is_open(op, one)]:
+    if unknown := [one for one in given if is_unknown(op, one)]:
         return op.vague(unknown[0], data.fact.dtype, len(layout))
     size, strides = map(op.ints, given) if given else (op.attr("ksize"), op.attr("strides"))
     if function == "max" and len(size) == len(layout) and size[layout.index("C")] != 1:

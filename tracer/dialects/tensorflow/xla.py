@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracer.dialects import stablehlo
-from tracer.dialects.idioms.operands import counts
+from tracer.dialects.idioms.operands import nonnegative_sizes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.table import dialect, emit_results, fact_without_steps, shaped
 from tracer.facts.fact import Fact
@@ -128,7 +128,7 @@ def uniform_conv(op: Lowering) -> list[Ref]:
 @dialect.op("XlaReduceWindow")
 def reduce_window(op: Lowering) -> list[Ref]:
     data, _, sizes, strides, spreads, dilations, pairs = op.inputs(7)
-    size, window = counts(op, sizes), _window(op, strides, pairs, spreads, dilations)
+    size, window = nonnegative_sizes(op, sizes), _window(op, strides, pairs, spreads, dilations)
     pool = Pool("sum", size, window, "0123456789"[: len(size)])
     return emit_results(op, fact_without_steps(op, op.emit(pool, data)))
 
@@ -148,7 +148,9 @@ def sort(op: Lowering) -> list[Ref]:
 @dialect.op("XlaPad")
 def pad(op: Lowering) -> Ref:
     data, value, before, after, between = op.inputs(5)
-    return op.emit(Pad(interior=counts(op, between, before.fact.size)), data, before, after, value)
+    return op.emit(
+        Pad(interior=nonnegative_sizes(op, between, before.fact.size)), data, before, after, value
+    )
 
 
 @dialect.op("XlaDynamicSlice")

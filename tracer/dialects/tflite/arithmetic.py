@@ -5,8 +5,8 @@ from __future__ import annotations
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import shifted
 from tracer.dialects.idioms.movement import filled_like, reshaped
-from tracer.dialects.idioms.operands import depends_on_data, needs_rank
-from tracer.dialects.idioms.results import result_dtype
+from tracer.dialects.idioms.operands import depends_on_data, require_min_rank
+from tracer.dialects.idioms.results import cast_to_declared, result_dtype
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import (
     ACTIVATIONS,
@@ -21,9 +21,8 @@ from tracer.dialects.tflite.table import (
     result_coding,
 )
 from tracer.dims import Dim
-from tracer.ir.dtypes import FLOATS, INTEGERS
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Bitcast, Cast, Copy, Pointwise
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import Dequantize
 from tracer.meanings.reduce import Cumulative, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Flatten, InsertAxes
@@ -139,10 +138,7 @@ def zeros_like(op: Lowering) -> Ref:
     return filled_like(op, op.input(0), 0)
 
 
-@dialect.op("CAST")
-def cast(op: Lowering) -> Ref:
-    data, dtype = op.input(0), result_dtype(op)
-    return op.emit(Cast(dtype, data.fact.dtype in FLOATS and dtype in INTEGERS), data)
+dialect.op("CAST")(cast_to_declared)
 
 
 @dialect.op("BITCAST")
@@ -219,7 +215,7 @@ def l2_normalization(op: Lowering) -> Ref:
 def batch_matmul(op: Lowering) -> Ref:
     operands = op.inputs(2)
     for operand in operands:
-        needs_rank(op, operand, 2, "operand")
+        require_min_rank(op, operand, 2, "operand")
     # Two int8 operands may give their int32 sums.
     dtype = "int32" if result_dtype(op) == "int32" else None
     return op.emit(MatMul(op.attr("adj_x", False), op.attr("adj_y", False), dtype), *operands)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tracer.dialects.idioms.results import result_dtype
-from tracer.dialects.idioms.tables import found_in
+from tracer.dialects.idioms.tables import lookup_by_handle
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect
 from tracer.facts.fact import Fact
@@ -94,7 +94,7 @@ def hashtable_import(op: Lowering) -> None:
 @dialect.op("HASHTABLE_FIND")
 def hashtable_find(op: Lowering) -> Ref:
     handle, asked, default = op.inputs(3)
-    return found_in(op, handle, asked, default, result_dtype(op))
+    return lookup_by_handle(op, handle, asked, default, result_dtype(op))
 
 
 dialect.shaped("HASHTABLE_SIZE", "* -> 1", "int64", random=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 
 from tracer import dims
-from tracer.dialects.idioms.attention import attended, heads_first
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.attention import emit_attention, heads_first
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.idioms.results import as_declared, result_dtype
 from tracer.dialects.idioms.signals import audio_spectrogram
 from tracer.dialects.lowering import Lowering
@@ -84,11 +84,13 @@ def update_kv_cache(op: Lowering) -> list[Ref]:
 @dialect.op("odml.scaled_dot_product_attention")
 def attention(op: Lowering) -> Ref:
     *parts, mask = op.inputs(4)
-    query, key, value = (heads_first(op, ranked(op, part, 4)) for part in parts)
+    query, key, value = (heads_first(op, with_rank(op, part, 4)) for part in parts)
     # Any other scale stays unread: XNNPACK applies it, and the op's own kernel takes the default.
     is_positive = op.node.attributes.get("scale", 0) > 0
     meaning = Attention(op.attr("scale") if is_positive else None, grouped=True)
-    return heads_first(op, attended(op, meaning, query, key, value, ranked(op, mask, 4))[0])
+    return heads_first(
+        op, emit_attention(op, meaning, query, key, value, with_rank(op, mask, 4))[0]
+    )
 
 
 @numeric("MaxPool3D", "AveragePool3D", "AvgPool3D")

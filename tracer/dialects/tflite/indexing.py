@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.movement import scattered_into_zeros, strict_range
-from tracer.dialects.idioms.operands import counts
+from tracer.dialects.idioms.operands import nonnegative_sizes
 from tracer.dialects.idioms.results import result_dtype
-from tracer.dialects.idioms.vectors import largest
+from tracer.dialects.idioms.shape_vectors import emit_top_k
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype, moving, numeric
 from tracer.meanings.creation import Fill, ShapeOf
@@ -28,7 +28,7 @@ def rank(op: Lowering) -> Ref:
 @dialect.op("BROADCAST_ARGS")
 def broadcast_args(op: Lowering) -> Ref:
     operands = op.inputs(2)
-    shapes = [counts(op, ref) for ref in operands]
+    shapes = [nonnegative_sizes(op, ref) for ref in operands]
     return op.literal(op.scope.broadcast(shapes), operands[0].fact.dtype)
 
 
@@ -86,7 +86,7 @@ def one_hot(op: Lowering) -> Ref:
 
 @dialect.op("TOPK_V2")
 def top_k(op: Lowering) -> list[Ref]:
-    return largest(op, op.input(0), op.input(1), result_dtype(op, 1))
+    return emit_top_k(op, op.input(0), op.input(1), result_dtype(op, 1))
 
 
 @dialect.op("WHERE")

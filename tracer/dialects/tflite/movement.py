@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.axes import expand_dims, split_along, transposed
 from tracer.dialects.idioms.movement import padded_by_pairs, reshaped, stacked, unstacked
-from tracer.dialects.idioms.operands import depends_on_data
+from tracer.dialects.idioms.operands import depends_on_data, expand_dims, split_along, transposed
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, dialect, moving, numeric
 from tracer.meanings.blocks import DepthToSpace, SpaceToBatch

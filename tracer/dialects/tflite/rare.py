@@ -6,11 +6,16 @@ from functools import partial
 
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast, fake_quantized
-from tracer.dialects.idioms.operands import counts, depends_on_data, needs_rank, ranked
+from tracer.dialects.idioms.operands import (
+    depends_on_data,
+    nonnegative_sizes,
+    require_min_rank,
+    with_rank,
+)
 from tracer.dialects.idioms.results import result_dtype
-from tracer.dialects.idioms.signals import transformed
-from tracer.dialects.idioms.suppression import suppressed_list
-from tracer.dialects.idioms.vectors import sizes_by_segment, sizes_made_dense
+from tracer.dialects.idioms.shape_vectors import sizes_by_segment, sizes_made_dense
+from tracer.dialects.idioms.signals import emit_fourier
+from tracer.dialects.idioms.suppression import emit_single_nms
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import dialect, index_dtype
 from tracer.meanings import selections
@@ -32,8 +37,8 @@ def non_max_suppression(op: Lowering) -> list[Ref]:
     """Unlike TensorFlow's, the results are always padded to the greatest count allowed."""
     meaning = NonMaxSuppression("corners", "int32", drops_at_limit=True, padded=True, requeues=True)
     boxes, scores, given, *settings = op.inputs(5)
-    most, sigma = op.literal(counts(op, given, 1)[0]), op.optional(5)
-    places, kept, count = suppressed_list(op, meaning, boxes, scores, most, *settings, sigma)
+    most, sigma = op.literal(nonnegative_sizes(op, given, 1)[0]), op.optional(5)
+    places, kept, count = emit_single_nms(op, meaning, boxes, scores, most, *settings, sigma)
     return [places, kept, count] if sigma else [places, count]
 
 
@@ -52,7 +57,7 @@ def bucketize(op: Lowering) -> list[Ref]:
 
 @dialect.op("UNIQUE")
 def unique(op: Lowering) -> list[Ref]:
-    found, _, places, _ = op.emit_all(selections.Unique(0, False), ranked(op, op.input(0), 1))
+    found, _, places, _ = op.emit_all(selections.Unique(0, False), with_rank(op, op.input(0), 1))
     return [found, cast(op, places, index_dtype(op, "idx_out_type", 1))]
 
 
@@ -97,7 +102,9 @@ def sparse_to_dense(op: Lowering) -> list[Ref]:
             op.scope.equal(count, op.shape(values, 1)[0], what="indices and values")
     if dense := sizes_made_dense(op, indices, sizes, values, rest):
         return [dense]
-    return op.shaped("sparse_to_dense", "*; [...] -> ...", dtypes=[2], values=selections.made_dense)
+    return op.shaped(
+        "sparse_to_dense", "*; [...] -> ...", dtypes=[2], values=selections.dense_from_sparse
+    )
 
 
 @dialect.op("EMBEDDING_LOOKUP_SPARSE")
@@ -134,8 +141,8 @@ def fft(op: Lowering) -> list[Ref]:
         if isinstance(length, int) and length.bit_count() != 1:
             op.invalid(f"its length {length} is not a power of 2")
     function, data = op.node.op.removesuffix("2D").lower(), op.input(0)
-    needs_rank(op, data, 2)
-    return [transformed(op, function, data, [-2, -1], op.sizes(op.input(1), 2))]
+    require_min_rank(op, data, 2)
+    return [emit_fourier(op, function, data, [-2, -1], op.sizes(op.input(1), 2))]
 
 
 @dialect.op("REDUCE_WINDOW")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.recurrent import joined, recurred, swapped
-from tracer.dialects.idioms.results import misfit
+from tracer.dialects.idioms.recurrent import emit_recurrent, joined, swap_batch_and_time
+from tracer.dialects.idioms.results import results_if_mismatched
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import ACTIVATIONS, dialect, quantized, real_operand
 from tracer.dims import Dim
@@ -109,18 +109,22 @@ def _layer(
     aux: int | None = None,
 ) -> list[Ref]:
     """`steps` is the data's leading axes, and `aux` the place of a second sequence of data."""
-    if results := misfit(op, function, signature, cost=cost):
+    if results := results_if_mismatched(op, function, signature, cost=cost):
         return results
     is_fit = function == "rnn" or _fits_states(op, steps, *directions)
     if not is_fit or (aux and _optional(op, aux)):
         return op.shaped(function, signature, cost=cost)
     data = real_operand(op, 0)
-    data = op.emit(InsertAxes([0]), data) if steps == "B" else swapped(op, data, steps == "B, T")
+    data = (
+        op.emit(InsertAxes([0]), data)
+        if steps == "B"
+        else swap_batch_and_time(op, data, steps == "B, T")
+    )
     made = [_direction(op, function, data, one, bool(way)) for way, one in enumerate(directions)]
     made = [joined(op, made)] if op.attr("merge_outputs", False) else made
     if steps == "B":
         made = [op.emit(DropAxes([0]), one) for one in made]
-    made = [swapped(op, one, steps == "B, T") for one in made]
+    made = [swap_batch_and_time(op, one, steps == "B, T") for one in made]
     return [quantized(op, one) for one in made] if op.input(0).fact.dtype in INTEGERS else made
 
 
@@ -165,7 +169,7 @@ def _direction(
         extras["projection_bias"] = extras["projection"] and _optional(op, first + 16)
     indices = range(places.state, places.state + (2 if function == "lstm" else 1))
     handles, states = zip(*[_read_state(op, index, op.shape(data)[1]) for index in indices])
-    history, *last = recurred(op, layer, GATES[function], data, weights, states, **extras)
+    history, *last = emit_recurrent(op, layer, GATES[function], data, weights, states, **extras)
     for index, handle, state in zip(indices, handles, last):
         stored, value = op.input(index), op.node.inputs[index]
         if stored.fact.dtype in INTEGERS and value:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracer import dims
 from tracer.dialects.idioms.operands import depends_on_data
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.idioms.slicing import MASKS, checked_crop, strided_slice
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import moving
@@ -68,5 +68,5 @@ def _unchecked_crop(
             op.scope.report("out-of-range", "warning", clash)
             given = dict(zip(axes, sizes))
             box = [given.get(place, whole) for place, whole in enumerate(shape)]
-            return opaque(op, "slice outside its input", box)[0]
+            return with_shapes(op, "slice outside its input", box)[0]
     return checked_crop(op, data, axes, starts, sizes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracer import dims
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.idioms.resizing import image_resize
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tflite.table import activated, biased, numeric
@@ -115,4 +115,4 @@ def resize(op: Lowering) -> Ref:
 def local_response_normalization(op: Lowering) -> Ref:
     radius, *constants = (op.attr(name, 0) for name in ("radius", "bias", "alpha", "beta"))
     meaning = ResponseNorm([3], (radius, radius), *constants)
-    return op.emit(meaning, ranked(op, op.input(0), 4))
+    return op.emit(meaning, with_rank(op, op.input(0), 4))

@@ -8,7 +8,7 @@ from math import prod
 from typing import TypeAlias
 
 from tracer.engine.absent.guess import Guess, lacks_bytes
-from tracer.engine.absent.sizes import Surroundings
+from tracer.engine.absent.sizes import SizeGuesser
 from tracer.engine.replay import Replayer
 from tracer.ir.constant import Constant
 from tracer.ir.dtypes import INTEGERS
@@ -35,7 +35,7 @@ def takes_axes(visit: Visit) -> bool:
     return not is_lost and not visit.bodies and bool(_absent_integers(visit))
 
 
-def axis_guesses(around: Surroundings, visit: Visit) -> list[Guess]:
+def axis_guesses(around: SizeGuesser, visit: Visit) -> list[Guess]:
     """One guess for each result that the op could have, the most usual first."""
     absent = _absent_integers(visit)
     rank = max([len(ref.fact.shape or ()) for ref in visit.inputs if ref], default=0)

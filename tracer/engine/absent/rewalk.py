@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 
-from tracer.engine.frames import walk_frames
+from tracer.engine.control.flat_graphs import walk_flat_graph
 from tracer.engine.record import Options, Trace
 from tracer.engine.resuming import ResumableWalker, WalkPoint
 from tracer.ir.constant import Absent, Constant
@@ -20,7 +20,7 @@ from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, TracedBody, Visit, visits_of
 
 
-class Rewalker(ResumableWalker):
+class GuessWalker(ResumableWalker):
     """A walker that can go back to an earlier position, and go on with other constants."""
 
     def __init__(self, model: Model, options: Options) -> None:
@@ -81,7 +81,7 @@ class Rewalker(ResumableWalker):
         while len(self._visits) <= position:
             self._marks.append(self.point())
             if graph.is_gated:
-                made = walk_frames(self, graph, None)
+                made = walk_flat_graph(self, graph, None)
             else:
                 node = graph.nodes[len(self._visits)]
                 # A constant is made where it is first read, which may be far from its own node.

@@ -13,7 +13,7 @@ from typing import Any
 from tracer.engine.absent.trials import (
     ConstantChoice,
     GuessTrials,
-    Need,
+    OpInNeed,
     faults,
     has_guesses,
     logged,
@@ -92,7 +92,7 @@ class _GuessSearch:
         return self.choices is not before
 
     def _choose(
-        self, trials: GuessTrials, earlier: list[ConstantChoice], need: Need
+        self, trials: GuessTrials, earlier: list[ConstantChoice], need: OpInNeed
     ) -> tuple[int, int]:
         """Takes the first usual guess that fits, or the only one.
 
@@ -127,7 +127,7 @@ class _GuessSearch:
             self.choices = fitting[0][1]
         return len(fitting), failed_at
 
-    def _revise(self, trials: GuessTrials, need: Need, failed_at: int) -> bool:
+    def _revise(self, trials: GuessTrials, need: OpInNeed, failed_at: int) -> bool:
         """Changes one earlier choice, so that an op has a value that fits."""
         if not trials.has_gained(self.choices, need.first, failed_at):
             return False

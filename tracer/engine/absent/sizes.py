@@ -24,7 +24,7 @@ _MOST_HOPS = 8
 _SCALES = (2, 4, 8, 3, 16, 32, 1)
 
 
-class Surroundings:
+class SizeGuesser:
     """What the other ops of a trace expect of the results that it could not work out."""
 
     def __init__(
@@ -167,7 +167,7 @@ class Surroundings:
 
 
 def takes_sizes(visit: Visit) -> bool:
-    """Whether an op is of a kind that `Surroundings` has guesses for."""
+    """Whether an op is of a kind that `SizeGuesser` has guesses for."""
     return any(
         isinstance(step.meaning, Pad | Reshape | ConvTranspose | Resize)
         and step.operands[0].fact.shape is not None

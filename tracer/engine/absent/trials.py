@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tracer.dims import CauseKind, Dim, least, symbols, unknown_cause
 from tracer.engine.absent.axes import axis_guesses, takes_axes
 from tracer.engine.absent.guess import Guess, lacks_bytes
-from tracer.engine.absent.rewalk import Rewalker
-from tracer.engine.absent.sizes import Surroundings, takes_sizes
+from tracer.engine.absent.rewalk import GuessWalker
+from tracer.engine.absent.sizes import SizeGuesser, takes_sizes
 from tracer.engine.claims import claims, matches
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant
@@ -21,7 +21,7 @@ from tracer.steps.record import Ref, Visit
 _LIKELY_SIZES = (512, 1, 513, 224, 2, 384, 299, 300, *range(3, 1100))
 
 
-class Need(NamedTuple):
+class OpInNeed(NamedTuple):
     """An op that lacks constants, its guesses, and the positions of the ops that can test them."""
 
     reader: Node
@@ -40,7 +40,7 @@ class GuessFault(NamedTuple):
 class ConstantChoice:
     """The guess that was taken for an op, and the others that it had."""
 
-    def __init__(self, need: Need, guess: Guess, others: Sequence[Guess] = ()) -> None:
+    def __init__(self, need: OpInNeed, guess: Guess, others: Sequence[Guess] = ()) -> None:
         self.need, self.guess, self.others = need, guess, others
         self.supposed = {
             old: Constant(old.dtype, old.shape, list(elements))
@@ -60,7 +60,7 @@ class GuessTrials:
     """Tests guesses. Each test covers at least `lookahead` positions past the op."""
 
     def __init__(self, plain: Trace, known: Collection[GuessFault], lookahead: int) -> None:
-        self.walker = Rewalker(plain.model, plain.options)
+        self.walker = GuessWalker(plain.model, plain.options)
         self._known, self._lookahead = known, lookahead
         self._shared = _shared_constants(plain)
         self._plain = {ref.value: ref for visit in plain.visits() for ref in visit.inputs if ref}
@@ -75,7 +75,7 @@ class GuessTrials:
 
     def need(
         self, choices: Sequence[ConstantChoice], start: int, skipped: Collection[Node]
-    ) -> Need | None:
+    ) -> OpInNeed | None:
         """The first op from a position on that has guesses."""
         walker = self.walker
         walker.suppose(supposed(choices))
@@ -86,9 +86,9 @@ class GuessTrials:
                     continue
                 if (reach := self._evidence_end(visit, first)) > last or around is None:
                     last = reach
-                    around = Surroundings(walker.stretch(first, last), walker.refs, self._shared)
+                    around = SizeGuesser(walker.stretch(first, last), walker.refs, self._shared)
                 if guesses := _guesses(around, visit):
-                    return Need(visit.node, first, last, guesses)
+                    return OpInNeed(visit.node, first, last, guesses)
         return None
 
     def _evidence_end(self, reader: Visit, first: int) -> int:
@@ -178,11 +178,11 @@ class GuessTrials:
 
 def has_guesses(trace: Trace) -> bool:
     refs = {ref.value: ref for one in trace.visits() for ref in one.inputs if ref and ref.value}
-    around = Surroundings(trace, refs, ())
+    around = SizeGuesser(trace, refs, ())
     return any(_guesses(around, visit) for visit in trace.visits() if _lacks_constants(visit))
 
 
-def _guesses(around: Surroundings, visit: Visit) -> list[Guess]:
+def _guesses(around: SizeGuesser, visit: Visit) -> list[Guess]:
     return list(around.guesses(visit)) or axis_guesses(around, visit)
 
 

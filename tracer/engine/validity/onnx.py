@@ -20,8 +20,8 @@ from tracer.engine.validity.faults import (
     span,
 )
 from tracer.ir.constant import Constant
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.graph import Node
-from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.schemas.lookup import history, newest_version, op_names, schema_of
 from tracer.schemas.record import Schema, arity
 from tracer.steps.finding import Finding

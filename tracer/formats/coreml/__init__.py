@@ -12,7 +12,7 @@ from tracer.formats.coreml.network import network_graph
 from tracer.formats.coreml.program import function_graph
 from tracer.formats.coreml.schema import SCHEMA
 from tracer.formats.coreml.values import MilValueReader
-from tracer.formats.faults import Remains, bytes_missing, truncated
+from tracer.formats.faults import ReadableOps, bytes_missing, truncated
 from tracer.formats.source import Choices, Source, other_signatures
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.errors import InputError
@@ -49,13 +49,13 @@ def read(source: Source, choices: Choices) -> Model:
     )
 
 
-def _remains(document: Document) -> Remains:
+def _remains(document: Document) -> ReadableOps:
     """The layers or operations that a truncated file still holds."""
     count, layer = document.remains("Model", "Layer")
     if count:
-        return Remains(count, kind_of(layer)[0], layer.name)
+        return ReadableOps(count, kind_of(layer)[0], layer.name)
     count, last = document.remains("Model", "Operation")
-    return Remains(count, last.type, last.outputs[0].name if last.outputs else "")
+    return ReadableOps(count, last.type, last.outputs[0].name if last.outputs else "")
 
 
 class _ModelReader:

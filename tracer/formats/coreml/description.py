@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracer.formats.usage import described, labels_in, texts_of
+from tracer.formats.usage import about_of, labels_in, texts_of
 from tracer.ir.graph import About, Graph, Usage, Value
 from tracer.ir.types import Declared, DeclaredDim, Interval
 
@@ -96,7 +96,7 @@ def about(model: Any) -> About:
     opsets = sorted({function.opset for function in model.mlProgram.functions.values()})
     versions = {"specification": model.specificationVersion, "opset": ", ".join(opsets)}
     producer = ("coremltools", tools) if tools else ()
-    return described(producer, {**versions, "model": own.versionString}, stated)
+    return about_of(producer, {**versions, "model": own.versionString}, stated)
 
 
 def usage(model: Any, graph: Graph) -> dict[Value, Usage]:

@@ -60,14 +60,14 @@ def read(source: Source, choices: Choices) -> Model:
 
 def _truncated_gzip_error(unpacked: Source) -> InputError:
     """The error for a truncated gzip file, with the number of ops in the part that unpacks."""
-    from tracer.formats.faults import Remains, TruncatedFileError, truncated
+    from tracer.formats.faults import ReadableOps, TruncatedFileError, truncated
 
     try:
         kind, source = identify(Source(unpacked.data))
         nodes = kind.read(source, Choices()).graph.nodes
-        remains = Remains(len(nodes), nodes[-1].op, nodes[-1].name) if nodes else Remains(0)
+        remains = ReadableOps(len(nodes), nodes[-1].op, nodes[-1].name) if nodes else ReadableOps(0)
     except InputError as error:
-        remains = error.remains if isinstance(error, TruncatedFileError) else Remains(0)
+        remains = error.remains if isinstance(error, TruncatedFileError) else ReadableOps(0)
     extent = f"its gzip stream stops after {len(unpacked.data):,} unpacked bytes"
     return truncated(unpacked.name, extent, remains)
 

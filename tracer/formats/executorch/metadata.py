@@ -9,7 +9,7 @@ from tracer.formats.executorch.schema import SLOT
 from tracer.formats.executorch.storage import SegmentStorage
 from tracer.formats.executorch.values import entry_of
 from tracer.formats.origins import authors_line
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph
 from tracer.ir.origin import NO_ORIGIN, Origin
@@ -53,4 +53,4 @@ def about(plans: dict[str, FlatTable], storage: SegmentStorage) -> About:
             stated[name] = ", ".join(
                 [str(one.content) for one in entries if one.kind in _PLAIN_KINDS]
             )
-    return described((), {}, stated)
+    return about_of((), {}, stated)

@@ -18,11 +18,13 @@ from tracer.formats.keras.keras_1 import upgrade_configs
 from tracer.formats.keras.layers import (
     LAYER_IN_TEXT,
     KerasLayer,
+    WeightsByLayer,
     is_model,
+    leaf_layers,
     parse_layer,
+    weights_by_layer,
     with_snake_case,
 )
-from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers, weights_by_layer
 from tracer.formats.source import Bytes, Choices, Source
 from tracer.formats.tfjs.metadata import describe
 from tracer.formats.tfjs.weights import read_manifest

@@ -5,8 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.formats.keras.calls import CallResult, LayerCall, call_results_in, parse_call
-from tracer.formats.keras.layers import KerasLayer, declared_type, is_model, result_count
-from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers
+from tracer.formats.keras.layers import (
+    KerasLayer,
+    WeightsByLayer,
+    declared_type,
+    is_model,
+    leaf_layers,
+    result_count,
+)
 from tracer.formats.keras.wiring import LayerWiring
 from tracer.formats.limits import ResultCount
 from tracer.formats.sharing import AttributePool

@@ -15,8 +15,13 @@ from typing import TypeAlias
 
 from tracer.formats.keras.hdf5 import HdfContents
 from tracer.formats.keras.keras_1 import keras_1_slots, upgrade_weights
-from tracer.formats.keras.layers import KerasLayer, is_model
-from tracer.formats.keras.ownership import WeightsByLayer, leaf_layers, weights_by_layer
+from tracer.formats.keras.layers import (
+    KerasLayer,
+    WeightsByLayer,
+    is_model,
+    leaf_layers,
+    weights_by_layer,
+)
 from tracer.formats.keras.slots import KerasWeightSlot, archive_folders, slots_of
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError

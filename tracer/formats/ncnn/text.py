@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from tracer.formats.faults import Remains, truncated
+from tracer.formats.faults import ReadableOps, truncated
 from tracer.formats.ncnn.fields import fields_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Notice
@@ -48,7 +48,7 @@ def parse(text: str, notices: list[Notice]) -> list[NcnnLayer]:
     if len(lines) - 1 < count:
         extent = f"it states {count:,} layers and has {len(lines) - 1:,} (or its count is wrong)"
         last = lines[-1][1].split()[:2] if len(lines) > 1 else []
-        raise truncated("the ncnn file", extent, Remains(len(lines) - 1, *last))
+        raise truncated("the ncnn file", extent, ReadableOps(len(lines) - 1, *last))
     if "pnnx.Input" in text and any(line.split()[0] == "pnnx.Input" for _, line in lines):
         raise InputError(
             "this is pnnx's own .pnnx.param, which trace does not read: give the .ncnn.param that"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, partial
 from operator import attrgetter
 
-from tracer.formats.faults import Faults, Remains, bytes_missing, truncated
+from tracer.formats.faults import Faults, ReadableOps, bytes_missing, truncated
 from tracer.formats.limits import check_op_count
 from tracer.formats.onnx.attributes import AttributeDecoder
 from tracer.formats.onnx.checks import check_header, check_imports
@@ -30,7 +30,7 @@ def read(source: Source, choices: Choices) -> Model:
         return _model(document, source)
     except TruncatedError as error:
         count, last = document.remains("Model", "Node")
-        remains = Remains(count, last.op_type, last.name or "".join(last.output[:1]))
+        remains = ReadableOps(count, last.op_type, last.name or "".join(last.output[:1]))
         extent = bytes_missing(len(source.data), error.needed)
         raise truncated("the ONNX file", extent, remains) from error
     except WireError as error:

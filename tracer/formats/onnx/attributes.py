@@ -8,7 +8,7 @@ from typing import Any
 
 from tracer.formats.onnx.tensors import TensorReader
 from tracer.ir.constant import Constant
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.types import Declared, DeclaredDim
 from tracer.wire.protobuf import Document
 

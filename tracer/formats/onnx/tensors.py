@@ -11,9 +11,8 @@ from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.constant import Absent, Constant, Payload
-from tracer.ir.dtypes import STRUCT_CODES, bit_width
+from tracer.ir.dtypes import ONNX_DTYPES, STRUCT_CODES, bit_width
 from tracer.ir.errors import InputError
-from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.wire.protobuf import Document, WireError
 
 _EXTERNAL = 1

@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from tracer.formats.origins import modules_in_name
-from tracer.formats.usage import described, spread
+from tracer.formats.usage import about_of, usage_by_tensor
 from tracer.ir.graph import About, Graph, Usage, Value
 from tracer.ir.origin import NO_ORIGIN, Origin
 
@@ -56,7 +56,7 @@ def about(net: Element) -> About:
             pending += [(f"{key}.", one) for one in reversed(element)]
     found = [(name, stated.pop(key, None)) for key, name in _PRODUCERS.items()]
     producer = next((pair for pair in found if pair[1]), ())
-    return described(producer, {"IR": net.get("version")}, stated)
+    return about_of(producer, {"IR": net.get("version")}, stated)
 
 
 def _key(element: Element) -> str:
@@ -74,7 +74,7 @@ def usage(graph: Graph, info: Element | None) -> dict[Value, Usage]:
         fed["resize_type"] = text
     if labels := stated.get("labels", "").split():
         read["labels"] = tuple(labels)
-    return spread(graph, fed, read)
+    return usage_by_tensor(graph, fed, read)
 
 
 def _numbers(stated: dict[str, str], names: dict[str, str]) -> dict[str, Any]:

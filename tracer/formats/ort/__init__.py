@@ -12,7 +12,7 @@ from tracer.formats.flatbuffer_faults import unreadable
 from tracer.formats.ort.graphs import OrtGraphReader
 from tracer.formats.ort.schema import SLOT
 from tracer.formats.source import Choices, Source
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.ir.graph import Demands, Graph, Model, Usage, Value
 from tracer.wire.flatbuffer import FlatBuffer, FlatBufferError, FlatTable
 
@@ -70,7 +70,7 @@ def _model(buffer: FlatBuffer) -> Model:
         notices=faults.notices(),
         demands=partial(_demands, graph, opsets),
         usage=partial(_usage, graph, entries),
-        about=partial(described, producer, versions, texts | dict(entries)),
+        about=partial(about_of, producer, versions, texts | dict(entries)),
     )
 
 

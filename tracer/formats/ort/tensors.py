@@ -9,7 +9,7 @@ from tracer.formats.faults import UNREADABLE, Faults
 from tracer.formats.limits import check_rank
 from tracer.formats.ort.schema import SLOT
 from tracer.ir.constant import Absent, Constant
-from tracer.ir.type_codes import ONNX_DTYPES
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.types import Declared, DeclaredDim
 from tracer.wire.flatbuffer import FlatBufferError
 from tracer.wire.flatcolumns import FlatColumns, by_kind, grouped

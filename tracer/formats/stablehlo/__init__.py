@@ -5,7 +5,7 @@ from __future__ import annotations
 from tracer.formats.faults import truncated_text
 from tracer.formats.source import Choices, Source
 from tracer.formats.stablehlo.functions import FunctionReader
-from tracer.formats.stablehlo.symbols import Symbols
+from tracer.formats.stablehlo.symbols import SymbolTable
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model, Notice
 from tracer.wire.mlir.logs import find_modules
@@ -20,14 +20,14 @@ def read(source: Source, choices: Choices) -> Model:
         modules, damage = find_modules(source.data)
     except LimitError as error:
         raise InputError(f"cannot read the MLIR: {error}") from None
-    modules = [module for module in modules if Symbols(module).functions]
+    modules = [module for module in modules if SymbolTable(module).functions]
     if not modules and damage and damage[0].is_cut_short:
         raise truncated_text("the MLIR", source.data, _OP)
     if not modules and damage:
         raise InputError(f"cannot parse the MLIR at line {damage[0].line}: {damage[0].message}")
     if not modules:
         raise InputError("the text holds no MLIR function with a body")
-    symbols = Symbols(_chosen(modules, choices.module))
+    symbols = SymbolTable(_chosen(modules, choices.module))
     entry, notices = symbols.entry(choices.signature)
     if damage:
         first = damage[0]
@@ -51,7 +51,8 @@ def _chosen(modules: list[MlirModule], number: int | None) -> MlirModule:
     if number is not None and 1 <= number <= len(modules):
         return modules[number - 1]
     rows = [
-        f"  {n}: {Symbols(module).summary()}" for n, module in enumerate(modules[:MOST_LISTED], 1)
+        f"  {n}: {SymbolTable(module).summary()}"
+        for n, module in enumerate(modules[:MOST_LISTED], 1)
     ]
     if len(modules) > MOST_LISTED:
         rows.append(f"  and {len(modules) - MOST_LISTED} more")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tracer.formats.faults import Faults
 from tracer.formats.stablehlo import values
-from tracer.formats.stablehlo.symbols import Symbols
+from tracer.formats.stablehlo.symbols import SymbolTable
 from tracer.ir.constant import Constant
 from tracer.ir.graph import Value
 from tracer.wire.mlir.syntax import Dense, Operation, Signature, Type
@@ -25,7 +25,7 @@ _LOADS = {"util.global.load", "util.global.load.indirect", "ml_program.global_lo
 
 
 class ConstantReader:
-    def __init__(self, symbols: Symbols, faults: Faults) -> None:
+    def __init__(self, symbols: SymbolTable, faults: Faults) -> None:
         self._globals, self._resources = symbols.constants, symbols.module.resources
         self._faults = faults
         self._addresses: dict[Value, str] = {}  # the global that each pointer points at

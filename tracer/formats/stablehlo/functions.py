@@ -14,7 +14,7 @@ from tracer.formats.locations import Locations
 from tracer.formats.stablehlo import generic_form, values
 from tracer.formats.stablehlo.blocks import BlockOrder
 from tracer.formats.stablehlo.constants import ConstantReader
-from tracer.formats.stablehlo.symbols import Symbols, type_text
+from tracer.formats.stablehlo.symbols import SymbolTable, type_text
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.origin import NO_ORIGIN
@@ -37,7 +37,7 @@ class _Template:
 class FunctionReader:
     """Turns the functions of one module into graphs."""
 
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, symbols: SymbolTable) -> None:
         self.symbols = symbols
         self.dialects: set[str] = set()
         self._rules: dict[str, str] = {}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Notice
 from tracer.wire.mlir.modules import is_module
 from tracer.wire.mlir.syntax import Dense, MlirModule, Operation, Type
 
 
-class Symbols:
+class SymbolTable:
     def __init__(self, module: MlirModule) -> None:
         self.module = module
         self.functions: dict[str, Operation] = {}
@@ -76,7 +76,7 @@ class Symbols:
         """The module's own attributes, such as its count of replicas."""
         top = self.module.operations[0]
         stated = {**top.attributes, "sym_name": None} if is_module(top) else {}
-        return described((), {}, {k: v for k, v in stated.items() if isinstance(v, str | int)})
+        return about_of((), {}, {k: v for k, v in stated.items() if isinstance(v, str | int)})
 
     def summary(self) -> str:
         """A line by which the user can tell this module from others."""

@@ -20,7 +20,7 @@ from tracer.formats.tensor_files import (
     truncated_tensors,
 )
 from tracer.formats.tensor_files.blocks import BLOCKED, NEEDS_PACKAGE, PLAIN, block_quantized
-from tracer.formats.usage import described, text_or_size
+from tracer.formats.usage import about_of, text_or_size
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.errors import InputError
@@ -64,7 +64,7 @@ def read(source: Source, choices: Choices) -> Model:
         model.missing_files = ["the other parts"]
     model.notices = [*model.notices, *notices]
     versions = {"GGUF": given.version, "quantisation": metadata.get("general.quantization_version")}
-    model.about = lambda: described([metadata.get("general.quantized_by")], versions, metadata)
+    model.about = lambda: about_of([metadata.get("general.quantized_by")], versions, metadata)
     return model
 
 

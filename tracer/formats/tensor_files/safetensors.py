@@ -19,7 +19,7 @@ from tracer.formats.tensor_files import (
     read_parts,
     truncated_tensors,
 )
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.formats.weight_files import WeightFiles
 from tracer.ir.constant import Absent, Constant
 from tracer.ir.errors import InputError
@@ -65,7 +65,7 @@ def read(source: Source, choices: Choices) -> Model:
             model.missing_files = ["the other shards"]
     else:
         model, metadata = _indexed(source, files)
-    model.about = lambda: described([_WRITERS.get(str(metadata.get("format")))], {}, metadata)
+    model.about = lambda: about_of([_WRITERS.get(str(metadata.get("format")))], {}, metadata)
     return model
 
 

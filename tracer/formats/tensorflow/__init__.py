@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tracer.formats.faults import Remains, bytes_missing, truncated, truncated_text
+from tracer.formats.faults import ReadableOps, bytes_missing, truncated, truncated_text
 from tracer.formats.source import Choices, Source
 from tracer.formats.tensorflow.container import open_document
 from tracer.formats.tensorflow.graphdef import all_ops, graph_versions, open_graph
 from tracer.formats.tensorflow.interface import main_graph
 from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.tables import Tables, has_tables
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 from tracer.wire.protobuf import Document, TruncatedError, WireError
@@ -27,7 +27,7 @@ def read(source: Source, choices: Choices) -> Model:
             raise truncated_text(_SUBJECT, source.data, _TEXT_OP) from None
         count, last = document.remains(kind, "NodeDef")
         extent = bytes_missing(len(source.data), error.needed)
-        raise truncated(_SUBJECT, extent, Remains(count, last.op, last.name)) from None
+        raise truncated(_SUBJECT, extent, ReadableOps(count, last.op, last.name)) from None
     except WireError as error:
         raise InputError(f"{_SUBJECT} {error}") from None
 
@@ -45,7 +45,7 @@ def _model(document: Document, kind: str, source: Source, signature: str | None)
         graph = main_graph(body, None, prune=False)
         model = Model("tensorflow", "TensorFlow GraphDef", graph, library.reachable(graph.nodes))
         model.all_ops = lambda: all_ops(message, attributes)
-        model.about = lambda: described((), graph_versions(message), {})
+        model.about = lambda: about_of((), graph_versions(message), {})
         if has_tables(model):
             Tables(source, library).fill(model, graph.nodes)
     model.notices = [*model.notices, *attributes.faults.notices()]

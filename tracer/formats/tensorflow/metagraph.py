@@ -14,7 +14,7 @@ from tracer.formats.tensorflow.nodedef import AttributeReader
 from tracer.formats.tensorflow.nodes import NodesByName
 from tracer.formats.tensorflow.tables import Tables, has_tables
 from tracer.formats.tensorflow.variables import VARIABLES, Checkpoint, checkpoint_keys, restore
-from tracer.formats.usage import described
+from tracer.formats.usage import about_of
 from tracer.ir.constant import Constant
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Model, Notice, Value
@@ -107,7 +107,7 @@ def _about(meta_graph: Any) -> About:
     info = meta_graph.meta_info_def
     producer = info.tensorflow_version and ("TensorFlow", info.tensorflow_version)
     stated = {"tags": ", ".join(info.tags), "git version": info.tensorflow_git_version}
-    return described(producer, graph_versions(meta_graph.graph_def), stated)
+    return about_of(producer, graph_versions(meta_graph.graph_def), stated)
 
 
 def _initialized(meta_graph: Any, body: NodesByName) -> dict[Value | None, Constant]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracer.formats.json_text import member
-from tracer.formats.usage import described, labels_in, spread
+from tracer.formats.usage import about_of, labels_in, usage_by_tensor
 from tracer.ir.graph import About, Model
 
 _OWN = ("backend", "date_saved")  # Keras's
@@ -25,7 +25,7 @@ def describe(model: Model, members: Mapping[str, Any], versions: Mapping[str, ob
         producer = stated.pop("generatedBy") or (keras and f"Keras {keras}")
 
     def about() -> About:
-        return described([producer], versions, stated)
+        return about_of([producer], versions, stated)
 
     model.about = about
-    model.usage = lambda: spread(model.graph, {}, labels_in(about().metadata))
+    model.usage = lambda: usage_by_tensor(model.graph, {}, labels_in(about().metadata))

@@ -13,7 +13,7 @@ from typing import Any
 from tracer.formats.archive import Archive
 from tracer.formats.source import Bytes
 from tracer.formats.tflite.schema import SLOT as MODEL_SLOT
-from tracer.formats.usage import described, text_or_size
+from tracer.formats.usage import about_of, text_or_size
 from tracer.ir.constant import Absent
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Graph, Usage, Value
@@ -78,7 +78,7 @@ def about(data: Bytes, model: FlatTable) -> About:
         root = FlatBuffer(entries.pop("TFLITE_METADATA")).root()
         stated |= {key: text for key in _OF_MODEL if (text := root.text(SLOT[f"Model.{key}"]))}
     stated |= {name: text_or_size(stored) for name, stored in entries.items()}
-    return described(converter and ["TensorFlow", converter], {"least runtime": runtime}, stated)
+    return about_of(converter and ["TensorFlow", converter], {"least runtime": runtime}, stated)
 
 
 class _MetadataReader:

@@ -14,7 +14,7 @@ from tracer.formats.source import Bytes, Choices, Source, other_signatures
 from tracer.formats.torch.graphs import ProgramReader
 from tracer.formats.torch.sizes import guards_of
 from tracer.formats.torch.weights import TorchWeights
-from tracer.formats.usage import LONGEST_TEXT, described, text_or_size
+from tracer.formats.usage import LONGEST_TEXT, about_of, text_or_size
 from tracer.ir.errors import InputError
 from tracer.ir.graph import About, Model
 
@@ -71,7 +71,7 @@ def _about(archive: Archive, root: str, versions: dict[str, object], saver: obje
     for name in [name for name in archive.names if name.startswith(folder)][:_MOST_EXTRA_FILES]:
         with suppress(InputError):
             stated[name.removeprefix(folder)] = text_or_size(archive.read(name, LONGEST_TEXT))
-    return described(["PyTorch", saver], versions, stated)
+    return about_of(["PyTorch", saver], versions, stated)
 
 
 def _programs(archive: Archive) -> dict[str, str]:

@@ -12,9 +12,9 @@ from tracer.formats.weight_files import WeightFiles
 from tracer.frameworks.editing.cut import Cut, PortType
 from tracer.frameworks.editing.protos import messages
 from tracer.frameworks.requirements import require
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Model, Value
-from tracer.ir.type_codes import ONNX_DTYPES
 from tracer.wire.protobuf_skim import WireError
 from tracer.wire.protobuf_splice import ByteRange, Spliced, Splicer
 

@@ -13,8 +13,8 @@ from onnx import AttributeProto, helper, numpy_helper
 from tracer.frameworks.editing.cut import Scrambler, bad_attribute_error, bad_data_error, word_set
 from tracer.frameworks.editing.onnx_trees import is_forest, prune
 from tracer.frameworks.editing.protos import keep_only, messages
+from tracer.ir.dtypes import ONNX_DTYPES
 from tracer.ir.errors import InputError
-from tracer.ir.type_codes import ONNX_DTYPES
 
 _FIELDS = {
     "ModelProto": "ir_version opset_import producer_name graph functions",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tracer.formats import stablehlo
-from tracer.formats.remembered import from_memory
+from tracer.formats.reloadable import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples
 from tracer.ir.errors import InputError

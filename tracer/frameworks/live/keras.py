@@ -8,8 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats.keras.graphs import KerasGraphReader
-from tracer.formats.keras.layers import is_model, parse_layer
-from tracer.formats.keras.ownership import weights_by_layer
+from tracer.formats.keras.layers import is_model, parse_layer, weights_by_layer
 from tracer.formats.source import Choices
 from tracer.frameworks.live import Examples
 from tracer.frameworks.live.tensorflow import function

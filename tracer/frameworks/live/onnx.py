@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats import onnx
-from tracer.formats.remembered import from_memory
+from tracer.formats.reloadable import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live.messages import serialized
 from tracer.ir.graph import Model

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracer.formats import openvino
 from tracer.formats.copies import copied
-from tracer.formats.remembered import from_memory
+from tracer.formats.reloadable import from_memory
 from tracer.formats.source import Choices
 from tracer.ir.graph import Model
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from tracer.formats import tensorflow
-from tracer.formats.remembered import from_memory
+from tracer.formats.reloadable import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples
 from tracer.frameworks.live.messages import serialized

@@ -13,7 +13,7 @@ from typing import Any
 
 from tracer.dims.parsing import is_name
 from tracer.formats import torch
-from tracer.formats.remembered import from_memory
+from tracer.formats.reloadable import from_memory
 from tracer.formats.source import Choices, Source
 from tracer.frameworks.live import Examples, hugging_face
 from tracer.ir.errors import InputError

@@ -45,7 +45,7 @@ def window_argmax(data: Array, slides: Sequence[Slide], column_major: bool = Fal
     return np.take_along_axis(places, is_peak.argmax(2, keepdims=True), 2)[:, :, 0]
 
 
-def deformably_convolved(
+def convolve_deformable(
     data: Array, kernel: Array, offsets: Array, mask: Array | None, slides: Sequence[Slide]
 ) -> Array:
     """Deformable convolution.

@@ -8,7 +8,7 @@ from typing import Any
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.graph import Graph
 from tracer.ir.types import Declared
-from tracer.render.ink import elided, safe
+from tracer.render.style import elided, safe
 from tracer.render.words import claim_text, plural, shape_text
 
 _MOST_ITEMS, _DEEPEST, _LONGEST = 16, 3, 240

@@ -11,10 +11,10 @@ from tracer.analyses.browsing.tree import Group
 from tracer.analyses.browsing.weights import Weight, statistics, weights_of
 from tracer.analyses.browsing.what_if import WhatIfSetting
 from tracer.analyses.browsing.wiring import Edge
-from tracer.analyses.cost import summed
+from tracer.analyses.cost import total_cost
 from tracer.analyses.layout import Roles, spelled
-from tracer.analyses.why import story
-from tracer.engine.naming import title
+from tracer.analyses.why import dim_origins
+from tracer.engine.naming import value_name
 from tracer.ir.constant import Absent
 from tracer.ir.origin import Origin
 from tracer.render.browser.attributes import attribute_text, quantization_text
@@ -24,10 +24,10 @@ from tracer.render.browser.model_rows import ModelRows
 from tracer.render.browser.review import MARK
 from tracer.render.browser.spans import Line, Span, wrapped
 from tracer.render.cost import amount_text, cost_text
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.overview import OverviewRow
+from tracer.render.style import TextStyle, elided, safe
 from tracer.render.why import why_lines
-from tracer.render.words import contents_text, dim_text, fact_text, large, plural, shape_text
+from tracer.render.words import contents_text, dim_text, fact_text, plural, shape_text, si_text
 from tracer.steps.record import Ref, Visit
 
 _MOST_LISTED = 64  # operands, results or attributes of one op
@@ -91,7 +91,7 @@ def tensor_lines(
     notes = [safe(fact.dtype or "?"), layout if 2 * layout.count("?") < len(layout) else "", basis]
     if ref.constant:
         notes.append("missing" if isinstance(ref.constant.payload, Absent) else "constant")
-    name = Span(safe(title(value)) if value else "", "link" if link else "", link)
+    name = Span(safe(value_name(value)) if value else "", "link" if link else "", link)
     yield [Span(fact_text(fact)), Span(f" {' '.join(filter(None, notes))}  ", "faint"), name]
     if contents := contents_text(fact):
         yield [Span(f"  = {contents}")]
@@ -139,13 +139,13 @@ def group_lines(sheet: ModelRows, group: Group) -> list[Line]:
         return lines + [[_linked(op), Span("  "), *sheet.labels.results(op)] for op in ops[:500]]
     lines += origin_lines(_shared_origin(ops[:_MOST_COUNTED]))
     parameters, fraction = sheet.labels.cost(group)
-    costs = [plural(len(ops), "op"), f"{large(parameters)} weights" * bool(parameters)]
+    costs = [plural(len(ops), "op"), f"{si_text(parameters)} weights" * bool(parameters)]
     if fraction:
         sizes = ", ".join([f"{symbol} = {size}" for symbol, size in outline.probe.items()])
         costs.append(f"{share_text(fraction)} of the MACs{f' at {safe(sizes)}' * bool(sizes)}")
     lines.append([Span(" · ".join(filter(None, costs)), "faint")])
     if fraction and len(ops) <= _MOST_COUNTED:
-        macs = summed(map(outline.share, blocks)).macs
+        macs = total_cost(map(outline.share, blocks)).macs
         lines.append([Span(f"{amount_text(macs)} MACs", "faint")])
     if (copies := prod([one.repeat for one in blocks[0].ancestors()])) > 1 and group.block:
         lines.append([Span(f"these figures are for one of {copies:,} copies", "faint")])
@@ -195,7 +195,7 @@ def setting_line(setting: WhatIfSetting) -> str:
     if ref is None:
         now = "in no input; only costs take it" if setting.size is None else f"= {setting.size}"
     elif setting.kind == "dim":
-        now = f"of {elided(safe(title(ref.native)), 24)} {fact_text(ref.fact)}"
+        now = f"of {elided(safe(value_name(ref.native)), 24)} {fact_text(ref.fact)}"
     else:
         now = (setting.kind != "input" and contents_text(ref.fact)) or fact_text(ref.fact)
     return f"{setting.kind:9} {elided(safe(setting.name), 36)}  {now}"
@@ -215,7 +215,7 @@ def why_section(sheet: ModelRows, refs: Sequence[Ref]) -> list[Line]:
     """Where the dims of some results come from. It may walk the whole model."""
     trace, lines = sheet.trace, []
     for ref in [ref for ref in refs if ref.value][:4]:
-        texts = list(filter(None, why_lines(trace, story(trace, ref), Ink())))
+        texts = list(filter(None, why_lines(trace, dim_origins(trace, ref), TextStyle())))
         lines += [[Span(text, "" if text[0] == " " else "strong")] for text in texts]
     if len(lines) > _MOST_WHY_LINES:
         lines[_MOST_WHY_LINES:] = [[Span("trace why prints the rest", "faint")]]
@@ -233,7 +233,9 @@ def weight_section(ops: Iterable[Visit], width: int) -> list[Line]:
 
 def _weight_lines(weight: Weight, bins: int) -> Iterator[Line]:
     constant = weight.constant
-    kind = f"{shape_text(constant.shape)} {safe(constant.dtype)}, {large(constant.byte_count, 'B')}"
+    kind = (
+        f"{shape_text(constant.shape)} {safe(constant.dtype)}, {si_text(constant.byte_count, 'B')}"
+    )
     yield [Span(safe(weight.name), "strong"), Span(f"  {kind}", "faint")]
     if isinstance(constant.payload, Absent):
         yield [Span(f"its bytes are missing: {safe(constant.payload.where)}", "assumed")]

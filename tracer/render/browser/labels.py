@@ -13,11 +13,11 @@ from tracer.engine.record import Trace
 from tracer.ir.graph import Node
 from tracer.render.browser.listing import RowPlace, group_words
 from tracer.render.browser.spans import Line, Span, abbreviated, fitted, shortened, width_of
-from tracer.render.ink import safe
 from tracer.render.legend import basis_mark
 from tracer.render.names import DisplayNames
 from tracer.render.outline.words import description
-from tracer.render.words import contents_text, fact_text, large
+from tracer.render.style import safe
+from tracer.render.words import contents_text, fact_text, si_text
 from tracer.steps.record import Ref, Visit
 
 NAMES = DisplayNames()
@@ -136,7 +136,7 @@ class Labels:
         costs: Line = []
         if self._outline and place.width >= _ROOMY:
             parameters, fraction = self.cost(item)
-            text = f"{large(parameters) if parameters else '':>8}{share_text(fraction):>6}"
+            text = f"{si_text(parameters) if parameters else '':>8}{share_text(fraction):>6}"
             costs = [Span(text, "" if fraction >= 0.1 else "faint")]
         width = place.width - width_of(costs)
         *kind, name = self.title(item, place.is_flat)

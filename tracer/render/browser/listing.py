@@ -9,13 +9,13 @@ from typing import NamedTuple
 from tracer.analyses.browsing.flow import OpEdges
 from tracer.analyses.browsing.tree import Group, Item, Tree
 from tracer.analyses.browsing.wiring import shown_refs
-from tracer.analyses.outline.block import HOLDERS
+from tracer.analyses.outline.block import CONTAINERS
 from tracer.analyses.outline.record import Outline
 from tracer.ir.graph import Model
 from tracer.render.browser.spans import Line, Span, shortened
-from tracer.render.folding import like_ends
-from tracer.render.ink import safe
+from tracer.render.name_folding import grouped_ends
 from tracer.render.outline import words
+from tracer.render.style import safe
 from tracer.render.words import plural
 from tracer.steps.record import Ref, Visit
 
@@ -125,18 +125,20 @@ def group_words(group: Group, is_open: bool = False) -> tuple[str, str]:
     if block.kind == "repeat":
         name = name.replace(" x", " \N{MULTIPLICATION SIGN}", 1)
         return name if block.name else f"{name} block", text
-    marks = ": " if block.kind in HOLDERS else "[:,] "
+    marks = ": " if block.kind in CONTAINERS else "[:,] "
     head, *rest = [name, text] if name else re.split(marks, text, maxsplit=1)
     return head or plural(block.size, "op"), "".join(rest)
 
 
-def like_ports(visits: Sequence[Visit], word: str) -> list[Item]:
+def grouped_ports(visits: Sequence[Visit], word: str) -> list[Item]:
     """The rows for a model's inputs or outputs, with similar ones in a group."""
     ends = {(v.node.outputs or v.node.inputs)[0]: v for v in visits}
     if len(ends) < len(visits):  # one tensor is several outputs
         return [*visits]
     items: list[Item] = []
-    for name, like in like_ends([(value, shown_refs(v)[0]) for value, v in ends.items() if value]):
+    for name, like in grouped_ends(
+        [(value, shown_refs(v)[0]) for value, v in ends.items() if value]
+    ):
         members: list[Item] = [ends[value] for value, _ in like]
         items += [Group("ports", members, name=name)] if len(members) > 1 else members
     if len(items) <= _MOST_PORTS:

@@ -21,18 +21,18 @@ from tracer.render.browser.listing import (
     RowMark,
     RowPlace,
     cost_orders,
-    like_ports,
+    grouped_ports,
 )
 from tracer.render.browser.review import MARK, Review, Reviewer
 from tracer.render.browser.search import RowSearch
 from tracer.render.browser.spans import SEVERITY_MARKS, Line, Span
-from tracer.render.findings.telling import SEVERITIES, errors_first, tell
-from tracer.render.ink import Ink, safe
+from tracer.render.findings.text import SEVERITIES, errors_first, finding_text
 from tracer.render.legend import legend_lines
 from tracer.render.names import DisplayNames
 from tracer.render.outline.text import opened
 from tracer.render.overview import overview
-from tracer.render.tensors import like_tensors
+from tracer.render.style import TextStyle, safe
+from tracer.render.tensors import grouped_tensors
 from tracer.render.words import contents_text, fact_text, plural
 from tracer.steps.finding import Finding
 from tracer.steps.record import Ref, Visit
@@ -76,13 +76,13 @@ class ModelRows(RowList):
         if not self.trace.model.has_graph:
             items = [
                 Group("ports", [*like], name=name) if like[1:] else like[0]
-                for name, like in like_tensors(wiring.visits)
+                for name, like in grouped_tensors(wiring.visits)
             ]
         elif outline:
             fed = {leaf.op: None for leaf in outline.leaves if leaf.op and leaf.kind == "input"}
             inner = grouped(outline.root, opened(outline), lambda op: () if op in fed else (op,))
-            inputs = like_ports([*wiring.inputs, *fed], "input")
-            items = [*inputs, *inner, *like_ports(wiring.outputs, "output")]
+            inputs = grouped_ports([*wiring.inputs, *fed], "input")
+            items = [*inputs, *inner, *grouped_ports(wiring.outputs, "output")]
         self.tree = tree = Tree(items, outline)
         self.links, self._search = OpEdges(tree, wiring.feeders), RowSearch(tree.ops, outline)
         self.orders = cost_orders(outline, lambda op: (op,)) if outline else ()
@@ -97,7 +97,7 @@ class ModelRows(RowList):
         self.mark(marked)
         self._changed = tree.holding(self.old_results)
         self._names = DisplayNames(self.trace) if outline else NAMES
-        self.legend = list(legend_lines(self.report, self._names, Ink()))
+        self.legend = list(legend_lines(self.report, self._names, TextStyle()))
         shares = outline.shares if outline else None
         self.overview = overview(self.report, costs=outline is not None, shares=shares)
         self.labels = Labels(self.trace, tree, outline, self._names, self.old_results)
@@ -109,7 +109,7 @@ class ModelRows(RowList):
         """The same model with other options, or with those that it was opened with."""
         first = self.baseline or self.trace
         report = examine_with_data_sizes(
-            first.model, edits or as_given(first), allows_idle_rules=True
+            first.model, edits or as_given(first), allows_unused_rules=True
         )
         return ModelRows(report, first if edits else None, self._reviewer)
 
@@ -144,7 +144,7 @@ class ModelRows(RowList):
         return self.labels.row(lead, item, place, role)
 
     def finding_lines(self, finding: Finding) -> list[Line]:
-        told, severity = tell(self._shown_report, finding, self._names), finding.severity
+        told, severity = finding_text(self._shown_report, finding, self._names), finding.severity
         head = Span(f"{SEVERITY_MARKS[severity]} {severity}: ", severity)
         site = finding.site if finding.site in self.wiring.places else None
         lines = [[head, Span(told.headline, "", site), Span(f"  [{finding.code}]", "faint")]]

@@ -9,8 +9,8 @@ from tracer.engine.record import Trace
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Node
 from tracer.render.browser.spans import Span
-from tracer.render.ink import Ink
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle
 
 if TYPE_CHECKING:
     from tracer.targets.target import Release
@@ -36,5 +36,5 @@ def target_review(release: Release, trace: Trace) -> Review:
         raise InputError(f"{release.target.name}: {targets.wrong_format_text(release, [format])}")
     role = {"runs": "fix", "refused": "error"}.get(answer.verdict, "warning")
     verdict = Span(f"{MARK} {release.target.name}: {answer.verdict.replace('-', ' ')}  ", role)
-    lines = [*targets.answer_lines(answer, format, DisplayNames(trace), Ink())]
+    lines = [*targets.answer_lines(answer, format, DisplayNames(trace), TextStyle())]
     return Review(verdict, lines, targets.marks(answer))

@@ -9,7 +9,7 @@ from functools import cache
 
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.outline.record import Outline
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.errors import InputError
 from tracer.render.browser.attributes import attribute_text
 from tracer.render.words import dim_text
@@ -22,8 +22,8 @@ _TERM = re.compile(r'(?:"[^"]*"?|[(\[][^)\]]*[)\]]?|,\s*|\S)+')
 def _names(visit: Visit) -> str:
     node = visit.node
     names = [*node.spellings(), f"#{node.name}"] if node.name.isdecimal() else node.spellings()
-    names += [title(value) for value in node.outputs if value]
-    names += [title(value) for value in node.inputs if value and value.constant]
+    names += [value_name(value) for value in node.outputs if value]
+    names += [value_name(value) for value in node.inputs if value and value.constant]
     return "\n".join(filter(None, names))
 
 

@@ -13,7 +13,7 @@ from tracer.steps.record import Visit
 
 class Span(NamedTuple):
     text: str
-    role: str = ""  # one of an Ink's, or "changed"
+    role: str = ""  # one of a TextStyle's, or "changed"
     link: Visit | None = None  # where a click on it leads
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tracer.ir.constant import Quantization
 from tracer.ir.errors import InputError
 from tracer.render.browser.spans import Line, Span, shortened
-from tracer.render.ink import safe
+from tracer.render.style import safe
 
 if TYPE_CHECKING:
     from tracer.meanings.meaning import Array

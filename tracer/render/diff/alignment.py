@@ -29,9 +29,9 @@ from tracer.render.browser.search import RowSearch
 from tracer.render.browser.spans import Line, Span, abbreviated, fitted, shortened, width_of
 from tracer.render.diff.pairs import Pairs
 from tracer.render.diff.report import diff_lines
-from tracer.render.ink import Ink, safe
 from tracer.render.measured import brief
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle, safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Ref, Visit
 
@@ -134,7 +134,7 @@ class Alignment(RowList):
 
     @cached_property
     def report(self) -> list[str]:
-        return [*diff_lines(self.comparison, Ink())]
+        return [*diff_lines(self.comparison, TextStyle())]
 
     def counts(self, item: Item) -> Line:
         """How many of the regions in a group have each standing."""
@@ -234,7 +234,7 @@ class Alignment(RowList):
         verdict = self.measurement.joined(verdict) if self.measurement else verdict
         mark, role = ("✓", "fix") if verdict == "same" else MARKS[verdict]
         line = [Span(f"{mark} {verdict}  ", role)]
-        if self.measurement and self.measurement.stops:
+        if self.measurement and self.measurement.failures:
             line.insert(0, Span("! a runtime failed; trace diff --run says why  ", "warning"))
         if sizes := self.comparison.sizes:
             counts.append("at " + safe(", ".join([f"{k}={v}" for k, v in sizes[0].items()])))

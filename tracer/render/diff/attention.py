@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer.compare.conditions import PositionLimit, UsualMask
 from tracer.compare.details import ChangedAttention
 from tracer.render.diff.words import Explanation, number_text
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.steps.record import Ref
 
 

@@ -7,8 +7,8 @@ from itertools import zip_longest
 
 from tracer.compare.record import Comparison
 from tracer.render.diff.reasons import explained
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import TextStyle, elided, safe
 from tracer.render.words import fact_text
 from tracer.steps.record import Visit
 
@@ -20,27 +20,27 @@ _GAPS = 9  # cells between the six columns
 _Cells = tuple[str, str, str]
 
 
-def column_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
+def column_lines(comparison: Comparison, style: TextStyle) -> Iterator[str]:
     names = DisplayNames(comparison.before), DisplayNames(comparison.after)
     lefts = [[_cells(visit, names[0]) for visit in one.before] for one in comparison.regions]
     rights = [[_cells(visit, names[1]) for visit in one.after] for one in comparison.regions]
     widths = [_widths(lefts), _widths(rights)]
-    while ink.width and sum(map(sum, widths)) + _GAPS > ink.width:
+    while style.width and sum(map(sum, widths)) + _GAPS > style.width:
         widest = max(widths, key=lambda side: side[1])
         if widest[1] <= _LEAST_NAME:
             break
         widest[1] -= 1
     titles = [safe(trace.model.name) for trace in (comparison.before, comparison.after)]
     left = sum(widths[0]) + 2
-    yield ink("strong", f"{elided(titles[0], max(left, 8)):{left}}     {titles[1]}")
+    yield style("strong", f"{elided(titles[0], max(left, 8)):{left}}     {titles[1]}")
     for region, ours, theirs in zip(comparison.regions, lefts, rights):
         mark, role = _MARKS[region.status]
         for row, pair in enumerate(zip_longest(ours, theirs, fillvalue=("", "", ""))):
             before, after = (_padded(cells, sizes) for cells, sizes in zip(pair, widths))
-            yield f"{before}  {ink(role, ':' if row else mark)}  {after}".rstrip()
+            yield f"{before}  {style(role, ':' if row else mark)}  {after}".rstrip()
         for reason in region.reasons:
             if reason.kind not in ("absent", "follows"):
-                yield ink(role, f"  ^ {explained(reason, region)[0]}")
+                yield style(role, f"  ^ {explained(reason, region)[0]}")
 
 
 def _cells(visit: Visit, names: DisplayNames) -> _Cells:

@@ -6,7 +6,7 @@ from tracer.compare.conditions import FlagSetting, UsualBoxes
 from tracer.compare.details import RecurrentMistake, RecurrentWeights, WindowSample
 from tracer.compare.record import Reason
 from tracer.render.diff.words import SIDES, Explanation, number_text, op_text
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.words import joined
 
 _NEEDS = {

@@ -21,8 +21,8 @@ from tracer.render.browser.spans import Line, Span, side_by_side
 from tracer.render.diff.alignment import MARKS, Alignment
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.report import port_lines, rewrite_text
-from tracer.render.ink import Ink
 from tracer.render.measured import figures
+from tracer.render.style import TextStyle
 from tracer.steps.record import Ref, Visit
 
 _MOST_OPS, _MOST_TENSORS = 12, 16  # of one side
@@ -48,7 +48,7 @@ def reason_lines(alignment: Alignment, region: Region) -> Iterator[Line]:
     if port := alignment.ports.get(region):
         ends = ([port], []) if kind == "input" else ([], [port])
         alone = replace(alignment.comparison, inputs=ends[0], outputs=ends[1])
-        yield from [[Span(text)] for text in port_lines(alone, Ink())]
+        yield from [[Span(text)] for text in port_lines(alone, TextStyle())]
     elif not region.reasons:
         rewrites = ", ".join([rewrite_text(*one) for one in Counter(region.rewrites).items()])
         yield [Span(f"{mark} {kind}", role), Span(f": {rewrites}" if rewrites else "")]

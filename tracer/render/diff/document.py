@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracer.compare.record import Comparison, PortPair, Reason, Region
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
+from tracer.render.attributes import origin_json
 from tracer.render.diff.conditions import condition_texts
 from tracer.render.diff.reasons import explained
-from tracer.render.origins import origin_json
-from tracer.render.words import stated
+from tracer.render.words import dim_json
 from tracer.steps.record import Visit
 
 if TYPE_CHECKING:
@@ -144,10 +144,10 @@ def _end(port: PortPair, side: int) -> Json | None:
         return None
     held = ref.native.quantization
     return {
-        "name": title(ref.native),
+        "name": value_name(ref.native),
         "position": None if is_state else port.positions[side],
         "state": is_state,
         "dtype": ref.fact.dtype,
-        "shape": None if shape is None else [stated(size) for size in shape],
+        "shape": None if shape is None else [dim_json(size) for size in shape],
         "quantization": held and {"scale": list(held.scale), "zero_point": list(held.zero_point)},
     }

@@ -14,11 +14,11 @@ from tracer.compare.details import (
     LostWholeNumber,
 )
 from tracer.compare.record import Reason
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.render.diff.words import Explanation, op_text
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
-from tracer.render.words import joined, some
+from tracer.render.style import safe
+from tracer.render.words import first_few, joined
 
 _NOUNS = {"id": "an id", "position": "a position", "place": "an index", "size": "a size"}
 
@@ -90,7 +90,7 @@ def lost_epsilon_text(op: str, lost: LostEpsilon) -> Explanation:
 
 def _noun(lost: LostWholeNumber) -> str:
     if lost.role not in _NOUNS and lost.source and lost.source.value:
-        return f"an element of {safe(title(lost.source.value))}"
+        return f"an element of {safe(value_name(lost.source.value))}"
     return _NOUNS.get(lost.role, "a number")
 
 
@@ -128,5 +128,5 @@ def quantised_condition(conditions: Sequence[QuantisedActivations]) -> str:
 def finite_conditions(conditions: Sequence[FiniteValues]) -> list[str]:
     refs = [one.input for one in conditions]
     names = [*dict.fromkeys(DisplayNames().tensor(ref) for ref in refs if ref)]
-    texts = [f"no NaN or Inf is in {some(names)}"] if names else []
+    texts = [f"no NaN or Inf is in {first_few(names)}"] if names else []
     return texts + ["no layer gives NaN or Inf"] * (not all(refs))

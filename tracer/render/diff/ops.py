@@ -21,11 +21,11 @@ from tracer.compare.details import (
     WrongWiring,
 )
 from tracer.compare.record import Reason
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.render.diff.words import SIDES, Explanation, number_text, op_text
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
-from tracer.render.words import joined, list_text, shape_text, some
+from tracer.render.style import safe
+from tracer.render.words import first_few, joined, list_text, shape_text
 
 _SETTINGS = {
     "counts_pads": "whether a mean counts the padding",
@@ -68,7 +68,7 @@ def setting_text(reason: Reason, setting: ChangedSetting) -> Explanation:
 def lone_ops_text(reason: Reason, lone: LoneOps) -> Explanation | str:
     if reason.kind == "activation":
         return _activation_text(op_text(reason.after), joined(lone.before), joined(lone.after))
-    before, after = some(lone.before), some(lone.after)
+    before, after = first_few(lone.before), first_few(lone.after)
     if before and after:
         return f"before has {before} where after has {after}"
     side, visit = ("before", reason.before) if before else ("after", reason.after)
@@ -114,13 +114,13 @@ def _axes(axes: Sequence[int]) -> str:
 
 
 def slice_text(op: str, wrong: WrongSlice) -> str:
-    before, after = (some([*map(shape_text, shapes)]) for shapes in wrong)
+    before, after = (first_few([*map(shape_text, shapes)]) for shapes in wrong)
     sizes = "" if before == after else f": {before} before, {after} after"
     return f"{op} takes other elements{sizes}"
 
 
 def wiring_text(wrong: WrongWiring) -> Explanation | str:
-    wanted, read = (some([DisplayNames().tensor(ref) for ref in refs]) for refs in wrong)
+    wanted, read = (first_few([DisplayNames().tensor(ref) for ref in refs]) for refs in wrong)
     if wanted and read:
         message = f"after reads {read} where before reads what is {wanted} in after"
         return message, f"connect {wanted}"
@@ -172,10 +172,10 @@ def element_text(op: str, element: ChangedElement) -> Explanation | str:
 
 
 def head_text(cut: HeadCut) -> str:
-    end, ops = DisplayNames().tensor(cut.at), some([safe(visit.node.op) for visit in cut.ops])
+    end, ops = DisplayNames().tensor(cut.at), first_few([safe(visit.node.op) for visit in cut.ops])
     return f"the head is cut off: after ends at {end}, and before goes on with {ops}"
 
 
 def lone_output_text(lone: LoneOutput) -> str:
-    name = safe(title(lone.ref.value)) if lone.ref and lone.ref.value else "a constant"
+    name = safe(value_name(lone.ref.value)) if lone.ref and lone.ref.value else "a constant"
     return f"only after has the output {name}" if lone.side else f"after lacks the output {name}"

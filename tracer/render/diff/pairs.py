@@ -9,7 +9,7 @@ from tracer.analyses.browsing.wiring import Wiring, stand_in
 from tracer.analyses.outline.record import Outline
 from tracer.compare.record import Comparison, PortPair, Region
 from tracer.ir.graph import Node
-from tracer.render.browser.listing import like_ports
+from tracer.render.browser.listing import grouped_ports
 from tracer.render.outline.text import opened
 from tracer.steps.record import Ref, Visit
 
@@ -70,7 +70,7 @@ class Pairs:
             placed.setdefault(anchor, []).extend(self.rows[region])
         inner = grouped(outline.root, opened(outline), lambda op: placed.get(op, ()))
         inputs, outputs = (
-            like_ports([self.rows[region][0] for region in ports], word)
+            grouped_ports([self.rows[region][0] for region in ports], word)
             for ports, word in ((self._inputs, "input"), (self._outputs, "output"))
         )
         items: list[Item] = [*inputs, *placed.get(None, ()), *inner, *outputs]

@@ -19,8 +19,8 @@ from tracer.render.diff import (
 from tracer.render.diff.words import SIDES, Explanation, input_text, number_text, op_text
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import safe
 from tracer.render.words import joined, shape_text
 
 # For a page to share, on which no weight and no label may be quoted.

@@ -14,10 +14,18 @@ from tracer.render.diff.places import BlockLocator
 from tracer.render.diff.reasons import explained, witness_text
 from tracer.render.diff.sizes import sizes_text
 from tracer.render.diff.words import op_text, port_name
-from tracer.render.folding import folded, pattern
-from tracer.render.ink import Ink, elided
+from tracer.render.name_folding import in_braces, pattern
 from tracer.render.names import DisplayNames
-from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some, tuple_text
+from tracer.render.style import TextStyle, elided
+from tracer.render.words import (
+    dim_text,
+    first_few,
+    joined,
+    list_text,
+    plural,
+    shape_text,
+    tuple_text,
+)
 from tracer.steps.record import Ref, Visit
 
 _MOST_OF_A_KIND = 3  # differences shown in full; the rest of that kind share a line
@@ -54,7 +62,7 @@ class RegionNames:
 
     def ops(self, side: int, visits: Sequence[Visit], most: int = 3) -> str:
         texts = [op_text(visit, self.names[side]) for visit in self.owners.of(visits)]
-        return some([elided(text, 60) for text in texts], most) or "nothing"
+        return first_few([elided(text, 60) for text in texts], most) or "nothing"
 
     def region(self, region: Region, reason: Reason | None = None) -> str:
         """Both sides' ops; of many, those most to blame."""
@@ -70,18 +78,18 @@ class RegionNames:
 
 
 def diff_lines(
-    comparison: Comparison, ink: Ink, lists_rewrites: bool = False, closes: bool = True
+    comparison: Comparison, style: TextStyle, lists_rewrites: bool = False, closes: bool = True
 ) -> Iterator[str]:
     naming = RegionNames(comparison)
-    yield from port_lines(comparison, ink)
+    yield from port_lines(comparison, style)
     yield from _summary(comparison)
     if lists_rewrites:
-        yield from _rewrite_lines(comparison, naming, ink)
-    yield from _differences(comparison, naming, ink)
-    yield from _doubts(comparison, naming, ink)
+        yield from _rewrite_lines(comparison, naming, style)
+    yield from _differences(comparison, naming, style)
+    yield from _doubts(comparison, naming, style)
     if closes and comparison.verdict == "same":
         yield ""
-        yield ink("fix", "same") + _same(condition_texts(comparison))
+        yield style("fix", "same") + _same(condition_texts(comparison))
 
 
 def _same(conditions: Sequence[str]) -> str:
@@ -90,7 +98,7 @@ def _same(conditions: Sequence[str]) -> str:
     return ": every region computes the same, up to layout, fusion and rounding"
 
 
-def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
+def port_lines(comparison: Comparison, style: TextStyle) -> Iterator[str]:
     rows: list[tuple[str, ...]] = []
     more = {}
     for kind, ports in comparison.listed_ports().items():
@@ -101,7 +109,7 @@ def port_lines(comparison: Comparison, ink: Ink) -> Iterator[str]:
         rows += told
     widths = [max([len(row[column]) for row in rows], default=0) for column in (1, 2)]
     for count, (kind, before, after, changes) in enumerate(rows, 1):
-        line = f"{kind:7} {before:{widths[0]}}  ->  {after:{widths[1]}}    {ink('note', changes)}"
+        line = f"{kind:7} {before:{widths[0]}}  ->  {after:{widths[1]}}    {style('note', changes)}"
         yield line.rstrip()
         yield from [more[count]] if count in more else []
 
@@ -128,7 +136,7 @@ def _ends(like: Sequence[PortPair]) -> Iterator[str]:
         if _is_kept(like[0], side):
             yield "state"
         elif names := [port_name(ref) for ref in refs if ref]:
-            name = folded(names) or f"{names[0]} and {len(names) - 1} more"
+            name = in_braces(names) or f"{names[0]} and {len(names) - 1} more"
             shape = _common_shape([port.shapes[side] for port in like])
             yield f"{elided(name, _NAME_WIDTH)} {shape}"
         else:
@@ -186,7 +194,8 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     inputs = comparison.listed_ports()["input"]
     guessed = [port_name(p.before) for p in inputs if p.basis == "position" and p.before]
     if len(guessed) > 1 and comparison.verdict == "different":
-        yield f"{some(guessed)} were paired by position; if that is wrong, use --map BEFORE=AFTER"
+        ports = first_few(guessed)
+        yield f"{ports} were paired by position; if that is wrong, use --map BEFORE=AFTER"
 
 
 def rewrite_text(name: str, count: int) -> str:
@@ -202,18 +211,18 @@ def rewrite_text(name: str, count: int) -> str:
     return f"{plural(count, noun)} {done}"
 
 
-def _rewrite_lines(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
+def _rewrite_lines(comparison: Comparison, naming: RegionNames, style: TextStyle) -> Iterator[str]:
     places: defaultdict[str, list[Region]] = defaultdict(list)
     for region in comparison.regions:
         for name in region.rewrites:
             places[name].append(region)
     for name, regions in sorted(places.items(), key=lambda item: -len(item[1])):
         yield ""
-        yield ink("strong", rewrite_text(name, len(regions)))
+        yield style("strong", rewrite_text(name, len(regions)))
         yield from (f"  {naming.region(region)}" for region in dict.fromkeys(regions))
 
 
-def _differences(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
+def _differences(comparison: Comparison, naming: RegionNames, style: TextStyle) -> Iterator[str]:
     """A difference that recurs, as in every layer of a decoder, is shown once."""
     groups: dict[tuple[str, str], list[tuple[Region, Reason]]] = {}
     told: Counter[str] = Counter()
@@ -232,9 +241,9 @@ def _differences(comparison: Comparison, naming: RegionNames, ink: Ink) -> Itera
         visits = [one for region, why in others for one in _blamed(region, why)]
         places = f"in {plural(len(others), 'more place')}"
         if not message:
-            yield f"{ink('error', 'different')} {places} ({kind}): {naming.many(visits)}"
+            yield f"{style('error', 'different')} {places} ({kind}): {naming.many(visits)}"
             continue
-        yield from _difference(*members[0], naming, ink)
+        yield from _difference(*members[0], naming, style)
         if others:
             yield f"  likewise {places}" + f": {naming.many(visits)}" * bool(visits)
     if any(not message for _, message in groups):
@@ -245,21 +254,23 @@ def _blamed(region: Region, reason: Reason) -> Sequence[Visit]:
     return [reason.after] if reason.after else region.after[:1]
 
 
-def _difference(region: Region, reason: Reason, naming: RegionNames, ink: Ink) -> Iterator[str]:
+def _difference(
+    region: Region, reason: Reason, naming: RegionNames, style: TextStyle
+) -> Iterator[str]:
     where = naming.region(region, reason) if region.before or region.after else ""
     message, fix = explained(reason, region)
-    yield f"{ink('error', 'different')}{':' * bool(where)} {where}".rstrip()
+    yield f"{style('error', 'different')}{':' * bool(where)} {where}".rstrip()
     yield f"  {message}"
     for op in naming.owners.of(_blamed(region, reason))[:1]:
         if not op.node.origin.modules and (place := naming.places.counted([op])):
             yield f"  in after's {place}"
     if witness := witness_text(reason):
-        yield ink("faint", f"  {witness}")
+        yield style("faint", f"  {witness}")
     if fix:
-        yield f"  {ink('fix', 'fix:')} {fix}"
+        yield f"  {style('fix', 'fix:')} {fix}"
 
 
-def _doubts(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[str]:
+def _doubts(comparison: Comparison, naming: RegionNames, style: TextStyle) -> Iterator[str]:
     groups: defaultdict[str, list[tuple[Region, Reason]]] = defaultdict(list)
     for region in comparison.having("undecided"):
         reason = min(region.reasons, key=lambda one: one.kind == "absent")
@@ -267,5 +278,5 @@ def _doubts(comparison: Comparison, naming: RegionNames, ink: Ink) -> Iterator[s
     for message, members in groups.items():
         more = f", and {plural(len(members) - 1, 'more region')}" * (len(members) > 1)
         yield ""
-        yield f"{ink('warning', 'undecided')}: {naming.region(*members[0])}{more}"
+        yield f"{style('warning', 'undecided')}: {naming.region(*members[0])}{more}"
         yield f"  {message}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tracer.compare.record import Comparison
 from tracer.engine.run import collector_paused
-from tracer.render.ink import Ink
+from tracer.render.style import TextStyle
 
 if TYPE_CHECKING:
     from tracer.compare.measured import Measurement
@@ -40,13 +40,13 @@ class DiffResult:
     def _repr_html_(self) -> str:
         from tracer.render.notebook import as_html
 
-        return as_html(self._lines(Ink(colour=True)))
+        return as_html(self._lines(TextStyle(colour=True)))
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines(Ink()))
+        return "\n".join(self._lines(TextStyle()))
 
-    def _lines(self, ink: Ink) -> Iterator[str]:
-        return result_lines(self._comparison, self._measurement, ink)
+    def _lines(self, style: TextStyle) -> Iterator[str]:
+        return result_lines(self._comparison, self._measurement, style)
 
 
 class RenderedDiff(DiffResult):
@@ -58,7 +58,7 @@ class RenderedDiff(DiffResult):
     def __init__(self, result: DiffResult) -> None:
         with collector_paused():
             self._verdict, self._document = result.verdict, json.dumps(result.to_json())
-            self._texts = {colour: [*result._lines(Ink(colour))] for colour in (False, True)}
+            self._texts = {colour: [*result._lines(TextStyle(colour))] for colour in (False, True)}
 
     @property
     def verdict(self) -> str:
@@ -68,18 +68,21 @@ class RenderedDiff(DiffResult):
         document: Json = json.loads(self._document)
         return document
 
-    def _lines(self, ink: Ink) -> Iterator[str]:
-        return iter(self._texts[ink.colour])
+    def _lines(self, style: TextStyle) -> Iterator[str]:
+        return iter(self._texts[style.colour])
 
 
 def result_lines(
-    comparison: Comparison, measurement: Measurement | None, ink: Ink, rewrites: bool = False
+    comparison: Comparison,
+    measurement: Measurement | None,
+    style: TextStyle,
+    rewrites: bool = False,
 ) -> Iterator[str]:
     from tracer.render.diff.report import diff_lines
 
-    yield from diff_lines(comparison, ink, rewrites, closes=not measurement)
+    yield from diff_lines(comparison, style, rewrites, closes=not measurement)
     if measurement:
         from tracer.render.measured import closing_line, measured_lines
 
-        yield from ("", *measured_lines(comparison, measurement, ink))
-        yield from ("", closing_line(comparison, measurement, ink))
+        yield from ("", *measured_lines(comparison, measurement, style))
+        yield from ("", closing_line(comparison, measurement, style))

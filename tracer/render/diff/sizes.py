@@ -20,8 +20,8 @@ from tracer.compare.sizes.size_thresholds import TABLE_KINDS
 from tracer.dims import Dim
 from tracer.render.causes import condition_texts
 from tracer.render.diff.words import Explanation, op_text
-from tracer.render.ink import safe
-from tracer.render.words import dim_text, joined, some
+from tracer.render.style import safe
+from tracer.render.words import dim_text, first_few, joined
 from tracer.steps.finding import Requirement
 
 
@@ -36,7 +36,7 @@ def linked_sizes_condition(links: Sequence[LinkedSize]) -> str:
     texts = [
         f"{' == '.join(names)} == {dim_text(size)}"
         if len(names) <= 3
-        else f"{some(names)} equal {dim_text(size)}"
+        else f"{first_few(names)} equal {dim_text(size)}"
         for size, names in groups.items()
     ]
     return joined(texts)

@@ -8,9 +8,9 @@ from tracer.compare.conditions import LoneState, StateFeedback
 from tracer.compare.details import CrossedState, InitialState, StateOf, UncarriedState
 from tracer.compare.record import Reason
 from tracer.render.diff.words import SIDES, Explanation, number_text, op_text, port_name
-from tracer.render.folding import folded
-from tracer.render.ink import elided, safe
-from tracer.render.words import shape_text, some
+from tracer.render.name_folding import in_braces
+from tracer.render.style import elided, safe
+from tracer.render.words import first_few, shape_text
 
 _STARTS = {
     "empty": ", starting empty",
@@ -32,7 +32,7 @@ def _short(name: str) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return (len(names) > 2 and folded(names)) or some([elided(name, 60) for name in names])
+    return (len(names) > 2 and in_braces(names)) or first_few([elided(name, 60) for name in names])
 
 
 def state_text(reason: Reason, variable: StateOf) -> Explanation | str:

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tracer.compare.tensors.fates import WeightComparison, WeightOutcome
 from tracer.compare.tensors.links import WeightLink
+from tracer.compare.tensors.outcomes import WeightComparison, WeightOutcome
 from tracer.render.diff.result import DiffResult
 from tracer.render.diff.storage import percent, storage_name
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.log import heading
-from tracer.render.tensors import like_named
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.tensors import numbered_groups
 from tracer.render.words import joined, list_text, plural, shape_text
 
 if TYPE_CHECKING:
@@ -78,8 +78,8 @@ class TensorDiffResult(DiffResult):
         weights = [_outcome_json(self._compared, outcome) for outcome in self._compared.outcomes]
         return {"schema": 1, "verdict": self.verdict, **empty, "weights": weights}
 
-    def _lines(self, ink: Ink) -> Iterator[str]:
-        return tensor_diff_lines(self._compared, ink)
+    def _lines(self, style: TextStyle) -> Iterator[str]:
+        return tensor_diff_lines(self._compared, style)
 
 
 def _kind(compared: WeightComparison, outcome: WeightOutcome) -> str:
@@ -105,9 +105,9 @@ def _rounding(outcome: WeightOutcome) -> tuple[str, float] | None:
     return (storage_name(*worst.coarsest), worst.error) if worst and worst.coarsest else None
 
 
-def tensor_diff_lines(compared: WeightComparison, ink: Ink) -> Iterator[str]:
+def tensor_diff_lines(compared: WeightComparison, style: TextStyle) -> Iterator[str]:
     for word, trace in zip(("before", "after"), compared.traces):
-        yield f"{word:8}{heading(trace, ink)}"
+        yield f"{word:8}{heading(trace, style)}"
         for notice in trace.model.notices:
             yield from [f"{'':8}{safe(notice.message)}"] * (notice.code == "missing-weights")
     groups: defaultdict[tuple[str, bool, str, str], list[WeightOutcome]] = defaultdict(list)
@@ -118,8 +118,8 @@ def tensor_diff_lines(compared: WeightComparison, ink: Ink) -> Iterator[str]:
         groups[key].append(outcome)
     yield ""
     for key in sorted(groups, key=lambda key: (_ORDER.index(key[0]), *key[1:])):
-        yield from _group_lines(compared, groups[key], *key, ink)
-    yield from ("", *ink.wrapped(_verdict_line(compared, ink)))
+        yield from _group_lines(compared, groups[key], *key, style)
+    yield from ("", *style.wrapped(_verdict_line(compared, style)))
 
 
 def _group_lines(
@@ -129,7 +129,7 @@ def _group_lines(
     is_fault: bool,
     how: str,
     storage: str,
-    ink: Ink,
+    style: TextStyle,
 ) -> Iterator[str]:
     parts = [_REMARKS.get(kind, ""), how]
     if storage:
@@ -144,17 +144,17 @@ def _group_lines(
         parts.append("though both have those of like layers")
     text = ", ".join(filter(None, parts)) or ("as they are" if kind == "survived" else "")
     role = "error" if is_fault else "fix" if kind == "survived" else "assumed"
-    yield f"{ink(role, f'{kind:9}')}{len(group):>6,}  {text}".rstrip()
+    yield f"{style(role, f'{kind:9}')}{len(group):>6,}  {text}".rstrip()
     if kind == "changed":
         lines = [*_change_lines(compared, group)]
         most, noun = 2 * _MOST_CHANGES, "change"
         left = (len(lines) - most) // 2
     else:
-        names = like_named([outcome.weight.name for outcome in group])
-        lines = [ink("faint", elided(name, _WIDEST_NAME)) for name, _ in names]
+        names = numbered_groups([outcome.weight.name for outcome in group])
+        lines = [style("faint", elided(name, _WIDEST_NAME)) for name, _ in names]
         most, noun = _MOST_NAMES if kind in ("survived", "idle") else _MOST_LOST, "tensor"
         left = sum([count for _, count in names[most:]])
-    more = [ink("faint", f"and {plural(left, f'more {noun}')}")] * (left > 0)
+    more = [style("faint", f"and {plural(left, f'more {noun}')}")] * (left > 0)
     yield from (f"{'':17}{line}" for line in (*lines[:most], *more))
 
 
@@ -207,7 +207,7 @@ def _change_text(compared: WeightComparison, link: WeightLink) -> str:
     )
 
 
-def _verdict_line(compared: WeightComparison, ink: Ink) -> str:
+def _verdict_line(compared: WeightComparison, style: TextStyle) -> str:
     counts = Counter(
         _kind(compared, outcome) for outcome in compared.outcomes if not outcome.weight.side
     )
@@ -218,10 +218,10 @@ def _verdict_line(compared: WeightComparison, ink: Ink) -> str:
         )
         lines = joined([f"{count:,} {kind}" for kind, count in faults.items()])
         kept = f"{survived:,} of {plural(total, 'tensor')} survived"
-        return f"{ink('error', 'different')}: {lines}; {kept}"
+        return f"{style('error', 'different')}: {lines}; {kept}"
     rest = [f"{counts[kind]:,} {kind}" for kind in _ORDER[1:] if counts[kind]]
     return (
-        f"{ink('warning', 'undecided')}: {survived:,} of {plural(total, 'tensor')} survived"
+        f"{style('warning', 'undecided')}: {survived:,} of {plural(total, 'tensor')} survived"
         + f" ({', '.join(rest)})" * bool(rest)
         + "; without a graph, how they are used cannot be compared"
     )

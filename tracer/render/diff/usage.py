@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from tracer.compare.conditions import ColourOrder, MovedPorts
 from tracer.compare.details import StatedUsage
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.constant import Absent
 from tracer.render.diff.words import Explanation, number_text, port_name
-from tracer.render.ink import safe
-from tracer.render.words import plural, some
+from tracer.render.style import safe
+from tracer.render.words import first_few, plural
 
 
 def _subject(stated: StatedUsage) -> str:
-    return f"the {safe(stated.what)} of {safe(title(stated.port.native))}"
+    return f"the {safe(stated.what)} of {safe(value_name(stated.port.native))}"
 
 
 def usage_text(stated: StatedUsage) -> Explanation:
@@ -47,13 +47,13 @@ def metadata_text(stated: StatedUsage) -> str:
 
 
 def colour_condition(colours: ColourOrder) -> str:
-    name = safe(title(colours.port.native))
+    name = safe(value_name(colours.port.native))
     if colours.before is not None:
         return f"{name} is fed as {colours.before} to before and as {colours.after} to after"
     return f"before takes {name} in {colours.after} order, as after states"
 
 
 def moved_ports_condition(moved: MovedPorts) -> str:
-    places = some([f"{port_name(ref)} at {place}" for ref, place in moved.places])
+    places = first_few([f"{port_name(ref)} at {place}" for ref, place in moved.places])
     verb = "fed" if moved.role == "input" else "read"
     return f"after's {moved.role}s are {verb} in their new places: {places}"

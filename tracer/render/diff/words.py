@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tracer.compare.record import RareInput
-from tracer.engine.naming import title
-from tracer.render.ink import elided, safe
+from tracer.engine.naming import value_name
 from tracer.render.names import DisplayNames
+from tracer.render.style import elided, safe
 from tracer.steps.record import Ref, Visit
 
 # What is wrong, and what to do about it if that is known.
@@ -67,4 +67,4 @@ def input_text(rare: RareInput) -> str:
 def port_name(ref: Ref) -> str:
     """A signature's key is what the user calls a tensor; its own name is often a converter's."""
     value = ref.native
-    return safe(value.aliases[0] if value.aliases else title(value))
+    return safe(value.aliases[0] if value.aliases else value_name(value))

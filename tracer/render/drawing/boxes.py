@@ -12,10 +12,10 @@ from itertools import groupby
 from math import isqrt, prod
 
 from tracer.analyses.browsing.wiring import Wiring
-from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
 from tracer.analyses.outline.building import outline_of
 from tracer.render.drawing.marks import FAULTS, PROBLEMS, BoxMark, faults, worst
-from tracer.render.folding import folded
+from tracer.render.name_folding import in_braces
 from tracer.render.names import DisplayNames
 from tracer.render.outline.text import opened
 from tracer.steps.record import Visit
@@ -87,7 +87,7 @@ class Boxes:
         if not self.folds:
             return {top, *within}
         if top.block.size <= _SMALL:
-            minor = () if top.block.kind in TUCKED else TUCKED
+            minor = () if top.block.kind in AUXILIARY else AUXILIARY
             usual = {box.block for box in within if box.block.kind not in minor}
         else:
             usual = opened(self.outline, _MOST_BOXES // (4 if top.is_wanted else 1), top.block)
@@ -110,7 +110,7 @@ class Boxes:
         blocks = block.shown if self.folds else block.blocks
         if depth >= _DEEPEST:
             blocks = self.outline.leaves[blocks[0].start : blocks[-1].stop]
-        if self.folds and block in self._wanted and block.kind not in HOLDERS:
+        if self.folds and block in self._wanted and block.kind not in CONTAINERS:
             blocks = self._near_fault(blocks)
         if self.folds:
             blocks = _in_parts([one for inner in blocks for one in self._split(inner)])
@@ -132,7 +132,7 @@ class Boxes:
             if is_wanted or len(run) == 1:
                 yield from (one for copy in run for one in self._split(copy))
             else:
-                name = folded([copy.name for copy in run]) or ""
+                name = in_braces([copy.name for copy in run]) or ""
                 yield replace(block, blocks=run, name=name, start=run[0].start, stop=run[-1].stop)
 
     def _near_fault(self, blocks: Sequence[Block]) -> list[Block]:
@@ -164,7 +164,7 @@ class Boxes:
             lone = [theirs] if theirs.op else []
             for is_minor in (False, True):
                 left, right = (
-                    [one for one in block.blocks if (one.kind in TUCKED) == is_minor]
+                    [one for one in block.blocks if (one.kind in AUXILIARY) == is_minor]
                     for block in (ours, theirs)
                 )
                 if [one.kind for one in left] == [one.kind for one in right]:

@@ -11,14 +11,14 @@ from typing import TypeAlias
 import graphviz
 
 from tracer.analyses.browsing.wiring import shown_refs
-from tracer.analyses.outline.block import TUCKED
+from tracer.analyses.outline.block import AUXILIARY
 from tracer.engine.record import Trace
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Boxes, DrawnBox, shown
 from tracer.render.drawing.labels import HUES, TEXT_COLOURS, WIDEST, Line, plain_label
 from tracer.render.drawing.marks import FAULTS, PROBLEMS
-from tracer.render.folding import like_ends
-from tracer.render.ink import elided
+from tracer.render.name_folding import grouped_ends
+from tracer.render.style import elided
 from tracer.render.words import contents_text, plural
 from tracer.steps.record import Ref, Visit
 
@@ -104,7 +104,7 @@ class DotWriter:
             if value
         }
         pairs = list(tensors.values())
-        groups = like_ends(pairs) if self.boxes.folds else [(None, [one]) for one in pairs]
+        groups = grouped_ends(pairs) if self.boxes.folds else [(None, [one]) for one in pairs]
         firsts = {value: (name, like[0][0]) for name, like in groups for value, _ in like}
         found: dict[object, tuple[str, str]] = {}
         for end, (value, _) in tensors.items():
@@ -130,7 +130,7 @@ class DotWriter:
         edges, stubs = self._connections()
         joined = {id for edge in edges for id in edge[:2]}
         for box in () if self._has_auxiliary else [*self.shown.keys() - self.opened]:
-            if box.block.kind in TUCKED and box.id not in joined and not box.mark:
+            if box.block.kind in AUXILIARY and box.id not in joined and not box.mark:
                 del self.shown[box]  # all that read it are out of sight
         self._inside(drawing, self._top)
         self._edges(drawing, edges, stubs)

@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tracer.analyses.browsing.weights import weights_of
-from tracer.analyses.outline.block import HOLDERS, Block
+from tracer.analyses.outline.block import CONTAINERS, Block
 from tracer.analyses.outline.record import Outline
 from tracer.analyses.parameters import is_parameter
 from tracer.engine.record import Trace
 from tracer.render.drawing.boxes import Boxes, DrawnBox
 from tracer.render.drawing.marks import PROBLEMS, BoxMark
-from tracer.render.ink import Ink, elided, safe
 from tracer.render.legend import basis_mark
 from tracer.render.outline.words import description, label
-from tracer.render.words import fact_text, large, shape_text
+from tracer.render.style import TextStyle, elided, safe
+from tracer.render.words import fact_text, shape_text, si_text
 from tracer.steps.record import Ref, Visit
 
 # Red and amber are kept for problems.
@@ -29,7 +29,7 @@ _KINDS = {
     "#3f9b4b": ("norm",),
     "#8a9a1f": ("activation", "softmax"),
     "#4aa3d8": ("pool", "resize"),
-    "#5566b5": tuple(sorted(HOLDERS)),
+    "#5566b5": tuple(sorted(CONTAINERS)),
     "#8791a1": ("op", "input", "output"),
     "#c41e3a": ("error", "different"),
     "#c98a00": ("warning", "undecided"),
@@ -94,7 +94,7 @@ def cost_texts(box: DrawnBox, outline: Outline) -> tuple[str, str]:
     """The parameters of one copy and the share of the MACs of all, or nothing for none."""
     count, share = outline.parameters(box.block), outline.fraction(box.block) * box.copies
     percent = f"{share:.0%}" if share >= 0.005 else "<1%"
-    return large(count) if count > 1 else "", percent if share else ""
+    return si_text(count) if count > 1 else "", percent if share else ""
 
 
 def mark_lines(mark: BoxMark, is_own: bool) -> Iterator[Line]:
@@ -111,7 +111,9 @@ def mark_lines(mark: BoxMark, is_own: bool) -> Iterator[Line]:
 
 
 def _wrapped(role: str, text: str, most: int) -> list[Line]:
-    lines = [elided(line.strip(), WIDEST + 8) for line in Ink(width=WIDEST).wrapped(safe(text))]
+    lines = [
+        elided(line.strip(), WIDEST + 8) for line in TextStyle(width=WIDEST).wrapped(safe(text))
+    ]
     if len(lines) > most:
         lines[most - 1 :] = [f"{lines[most - 1]} ..."]
     return [(role, line) for line in lines]

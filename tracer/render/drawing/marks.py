@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tracer.analyses.report import Report
-from tracer.render.findings.telling import errors_first, tell
+from tracer.render.findings.text import errors_first, finding_text
 from tracer.render.names import DisplayNames
 from tracer.steps.record import Visit
 
@@ -30,7 +30,7 @@ def finding_marks(report: Report) -> dict[Visit, BoxMark]:
     for finding in errors_first(report.findings):
         if finding.severity == "note" or finding.site is None:
             continue
-        told = tell(report, finding, names)
+        told = finding_text(report, finding, names)
         said = told.headline.removeprefix(names.in_full(finding.site)).lstrip(": ")
         marks.setdefault(finding.site, BoxMark(finding.severity, said, told.cause, told.fix, True))
         for site in finding.repeats:

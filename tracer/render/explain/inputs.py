@@ -10,13 +10,13 @@ from tracer.analyses.explain.failure import LoggedFailure
 from tracer.analyses.explain.messages import MessageKind
 from tracer.analyses.explain.refused_input import called, listed
 from tracer.analyses.report import Report
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.ir.dtypes import FLOATS, bit_width
 from tracer.render.conditions import conditions_line
 from tracer.render.explain.shapes import comparison
-from tracer.render.ink import safe
 from tracer.render.quoting import input_flags
-from tracer.render.words import fact_text, joined, some
+from tracer.render.style import safe
+from tracer.render.words import fact_text, first_few, joined
 from tracer.steps.record import Ref
 
 _MOST_LISTED = 12
@@ -53,7 +53,7 @@ def listing(heading: str, refs: Sequence[Ref]) -> list[str]:
 
 def _spellings(ref: Ref) -> list[str]:
     """A tensor's name, and its key in a signature if that differs."""
-    name = title(ref.value) if ref.value else "?"
+    name = value_name(ref.value) if ref.value else "?"
     aliases = ref.value.aliases if ref.value else ()
     keys = [one for one in aliases if one.removesuffix(":0") != name.removesuffix(":0")]
     keys = [one for one in keys if not one.isdecimal()]
@@ -72,15 +72,15 @@ def _conditions(report: Report) -> list[str]:
 def _wrong_names(failure: LoggedFailure, inputs: Sequence[Ref]) -> Lines:
     extra = [safe(name) for name in listed(failure, "extra") if not called(inputs, name)]
     names = [safe(name) for name in listed(failure, "missing") if called(inputs, name)]
-    lines = [f"not fed: {some(names, 6)}"] if names else []
-    lines += [f"fed, and no input of the model: {some(extra, 6)}"] if extra else []
+    lines = [f"not fed: {first_few(names, 6)}"] if names else []
+    lines += [f"fed, and no input of the model: {first_few(extra, 6)}"] if extra else []
     lines += listing("the model's inputs are:", inputs)
     if len(extra) == 1 and (len(names) == 1 or len(inputs) == 1):
         return lines, f"call it {(names or _spellings(inputs[0]))[-1]}, and not {extra[0]}"
     if names and not extra:
-        return lines, f"feed {some(names, 6)} as well"
+        return lines, f"feed {first_few(names, 6)} as well"
     if extra and not names:
-        return lines, f"leave {some(extra)} out, or use the model's name for it"
+        return lines, f"leave {first_few(extra)} out, or use the model's name for it"
     is_other_file = not names and (listed(failure, "missing") or listed(failure, "extra"))
     return lines, _OTHER_FILE if is_other_file else "feed each of these, and no other"
 
@@ -89,7 +89,7 @@ def _wrong_type(failure: LoggedFailure, refs: list[Ref]) -> Lines:
     given, wanted = failure.dtype("given"), refs[0].fact.dtype
     fed = f"was fed as {given}" if given else "was fed in another type"
     heading = f"this input {fed}:" if len(refs) == 1 else f"one or more of these inputs {fed}:"
-    lines, names = listing(heading, refs), some([_spellings(ref)[-1] for ref in refs], 4)
+    lines, names = listing(heading, refs), first_few([_spellings(ref)[-1] for ref in refs], 4)
     if failure.dtype("wanted") not in (None, wanted):
         return lines, _OTHER_FILE
     codes = refs[0].native.quantization

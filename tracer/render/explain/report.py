@@ -7,32 +7,32 @@ from collections.abc import Iterator
 from tracer.analyses.explain.blame import BlamedOp, Explanation
 from tracer.analyses.explain.pairing import Pairing
 from tracer.analyses.report import Report
+from tracer.render.attributes import origin_json
 from tracer.render.causes import condition_texts
 from tracer.render.document import SCHEMA, Json, diagnostics, shape_json
-from tracer.render.explain.account import explanation_text, is_valid
-from tracer.render.explain.outlook import TargetRefusals
+from tracer.render.explain.refusals import TargetRefusals
 from tracer.render.explain.shapes import remark
-from tracer.render.findings.telling import finding_lines
-from tracer.render.ink import Ink
+from tracer.render.explain.text import explanation_text, is_valid
+from tracer.render.findings.text import finding_lines
 from tracer.render.names import DisplayNames
-from tracer.render.origins import origin_json
+from tracer.render.style import TextStyle
 
 
 def explain_lines(
-    report: Report, explanation: Explanation, refusals: TargetRefusals | None, ink: Ink
+    report: Report, explanation: Explanation, refusals: TargetRefusals | None, style: TextStyle
 ) -> Iterator[str]:
     text = explanation_text(report, explanation, refusals)
     headline = text.headline + (":" if text.quote else ".")
-    yield from (ink("strong", part) for part in ink.wrapped(headline))
-    yield from ink.wrapped(f"  {text.quote}") if text.quote else ()
+    yield from (style("strong", part) for part in style.wrapped(headline))
+    yield from style.wrapped(f"  {text.quote}") if text.quote else ()
     yield from [""] if text.lines else []
-    yield from (part for line in text.lines for part in ink.wrapped(line))
+    yield from (part for line in text.lines for part in style.wrapped(line))
     if text.advice:
         yield ""
-        yield from (ink("fix", part) for part in ink.wrapped(f"what to do: {text.advice}"))
+        yield from (style("fix", part) for part in style.wrapped(f"what to do: {text.advice}"))
     if text.findings:
         yield ""
-        yield from finding_lines(report, text.findings, DisplayNames(report.trace), ink)
+        yield from finding_lines(report, text.findings, DisplayNames(report.trace), style)
 
 
 def explain_json(report: Report, explanation: Explanation, refusals: TargetRefusals | None) -> Json:

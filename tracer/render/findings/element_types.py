@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from tracer.analyses.diagnose.element_types import first_version, is_cast
 from tracer.analyses.diagnose.record import Diagnosis, TypeFix
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.dtypes import FLOATS, INTEGERS
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
+from tracer.render.style import safe
 from tracer.render.type_origin import setter_text
-from tracer.render.words import fact_text, joined, plural, some
-from tracer.schemas.fitting import Tie
+from tracer.render.words import fact_text, first_few, joined, plural
+from tracer.schemas.type_groups import TypeGroup
 from tracer.steps.finding import TypeFinding
 from tracer.steps.record import Ref
 
@@ -29,7 +29,7 @@ def type_error_text(finding: TypeFinding) -> str:
         node = inner.visit.node
         return f"has {node.name} ({node.op}) in a body, which {type_error_text(inner)}"
     if details.declared:
-        (ref,), name = details.tensors, title(details.declared)
+        (ref,), name = details.tensors, value_name(details.declared)
         if details.declared is not ref.value:
             return f"passes {found} to its body's input {name}, which is declared {wanted}"
         if ref.constant:
@@ -48,7 +48,7 @@ def type_error_text(finding: TypeFinding) -> str:
     return f"gets {given[0]}, and its {stating} says {tie.stated}"
 
 
-def _not_allowed(finding: TypeFinding, tie: Tie) -> str:
+def _not_allowed(finding: TypeFinding, tie: TypeGroup) -> str:
     details, node = finding.details, finding.visit.node
     if not details.tensors:
         text = f"cannot have {details.found} as its {tie.attribute}"
@@ -94,7 +94,7 @@ def cause_text(trace: Trace, diagnosis: Diagnosis, names: DisplayNames) -> str |
 
 def fix_text(trace: Trace, finding: TypeFinding, fix: TypeFix, names: DisplayNames) -> str:
     node, nodes = finding.visit.node, fix.retyping.nodes
-    tensors = some([names.tensor(ref) for ref in fix.tensors]) if fix.tensors else ""
+    tensors = first_few([names.tensor(ref) for ref in fix.tensors]) if fix.tensors else ""
     attribute = finding.details.tie and finding.details.tie.attribute
     match fix.kind:
         case "version":
@@ -113,4 +113,6 @@ def fix_text(trace: Trace, finding: TypeFinding, fix: TypeFix, names: DisplayNam
     text = f"convert {setter} to {fix.new}"
     if first.constant is None:
         text = f"make {setter} give {fix.new}" if is_cast(first) else f"declare {setter} {fix.new}"
-    return f"{text}, and likewise {some([names.tensor(ref) for ref in rest])}" if rest else text
+    return (
+        f"{text}, and likewise {first_few([names.tensor(ref) for ref in rest])}" if rest else text
+    )

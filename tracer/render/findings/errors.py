@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import replace
 
 from tracer.dims import product
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.facts.details import (
     GroupSizes,
     ModelAssertion,
@@ -22,7 +22,7 @@ from tracer.facts.scope import Relation
 from tracer.ir.graph import Node
 from tracer.meanings.movement import BroadcastTo
 from tracer.meanings.reshaping import InsertAxes
-from tracer.render.ink import safe
+from tracer.render.style import safe
 from tracer.render.words import contents_text, count_text, dim_text, fact_text, joined, shape_text
 from tracer.steps.finding import Finding, OpCycle, TypeFinding, UnmadeInput
 from tracer.steps.record import Ref
@@ -52,7 +52,7 @@ def failure_text(finding: Finding) -> str | None:
         case OpCycle():
             text = _cycle_text(details.ops)
         case UnmadeInput():
-            text = f"reads {title(details.value)}, which no earlier op makes"
+            text = f"reads {value_name(details.value)}, which no earlier op makes"
         case str() if finding.code == "invalid-op":
             text = f"is not valid: {details}"
         case _:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from tracer.analyses.diagnose import edits
 from tracer.analyses.diagnose.record import Diagnosis, Fix, NumberSource, Resizing
 from tracer.dims import spell
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags
-from tracer.render.words import dim_text, joined, list_text, plural, shape_text, some
+from tracer.render.words import dim_text, first_few, joined, list_text, plural, shape_text
 from tracer.steps.finding import Finding
 
 _MOST_EDITS = 3
@@ -117,7 +117,7 @@ def fix_text(error: Finding, fix: Fix, names: DisplayNames) -> str:
         return f"{text}, then {_edit_text(rest[0], error, names)}"
     targets = [edit for edit in fix.edits if isinstance(edit, edits.NewTarget)]
     if rest and all(edit.target == targets[0].target for edit in targets):
-        return f"{text}, and do the same at {some([names.op(e.site) for e in targets[1:]], 2)}"
+        return f"{text}, and do the same at {first_few([names.op(e.site) for e in targets[1:]], 2)}"
     texts = [text, *[_edit_text(edit, error, names) for edit in rest[: _MOST_EDITS - 1]]]
     if len(fix.edits) > _MOST_EDITS:
         texts.append(f"likewise at {plural(len(fix.edits) - _MOST_EDITS, 'more op')}")
@@ -143,7 +143,7 @@ def caution_line(fix: Fix) -> str | None:
 
 def _edit_text(edit: edits.Edit, error: Finding, names: DisplayNames) -> str:
     if isinstance(edit, edits.NewInput):
-        flags = input_flags({title(edit.tensor.native): edit.shape})
+        flags = input_flags({value_name(edit.tensor.native): edit.shape})
         return f"give the input as {shape_text(edit.shape)} ({flags})"
     at = "" if edit.site is error.site else f" at {names.op(edit.site)}"
     match edit:

@@ -20,10 +20,10 @@ from tracer.analyses.lints.record import (
     UnusedInputs,
     ZeroTail,
 )
-from tracer.engine.naming import title
-from tracer.render.ink import safe
+from tracer.engine.naming import value_name
 from tracer.render.names import DisplayNames
-from tracer.render.words import dim_text, plural, some
+from tracer.render.style import safe
+from tracer.render.words import dim_text, first_few, plural
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 
@@ -43,17 +43,18 @@ def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
     """Nothing, if the finding is no lint."""
     details, code = finding.details, finding.code
     if isinstance(details, UnusedInputs):
-        yield f"no output depends on {some([safe(title(value)) for value in details.inputs])}"
+        unused = [safe(value_name(value)) for value in details.inputs]
+        yield f"no output depends on {first_few(unused)}"
         return
     if isinstance(details, OutsideEffect):
-        places = some([safe(name) for name in details.names], 6)
+        places = first_few([safe(name) for name in details.names], 6)
         yield f"{safe(details.op)} {details.effect}, at {places}"
         yield "a runtime would let it; trace verify and trace diff --run do not"
         return
     if not isinstance(details, OpsLint):
         return
     ops = details.ops
-    count, where = plural(len(ops), "op"), some([_place(visit, names) for visit in ops], 6)
+    count, where = plural(len(ops), "op"), first_few([_place(visit, names) for visit in ops], 6)
     if isinstance(details, NeedlessTransposes):
         yield f"{plural(len(ops), 'needless transpose')}: {where}"
         if details.cancelling:
@@ -63,13 +64,13 @@ def lint_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
     elif isinstance(details, ExtensionOps):
         types = Counter(safe(visit.node.op) for visit in ops).most_common()
         need = "the Flex delegate" if code == "flex-op" else "a runtime that registers them"
-        yield f"{count} will run only with {need}: {some([f'{n} {op}' for op, n in types], 6)}"
+        yield f"{count} will run only with {need}: {first_few([f'{n} {op}' for op, n in types], 6)}"
         yield f"at {where}"
     elif isinstance(details, HighRanks):
         yield f"ranks go up to {details.rank}, in {count}: {where}"
         yield f"Core ML and some LiteRT kernels stop at rank {HIGHEST_RANK}, and GPU delegates at 4"
     elif isinstance(details, TrainingMode):
-        where = some([names.in_full(visit) for visit in ops])
+        where = first_few([names.in_full(visit) for visit in ops])
         yield f"{details.layer} is in training mode, in {count}: {where}"
         yield _TRAINING_EFFECTS[details.layer]
         needs = ", from a layer that tracks its statistics" * (details.layer == "batch norm")

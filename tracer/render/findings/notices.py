@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tracer.dims import CauseKind
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.facts.details import RuntimeShape
 from tracer.ir.graph import Value
 from tracer.ir.types import DeclaredDim, Interval
 from tracer.render.causes import cause_text
-from tracer.render.ink import safe
 from tracer.render.names import DisplayNames
 from tracer.render.quoting import input_flags, shell_word
-from tracer.render.words import claim_text, fact_text, plural, shape_text, some, tuple_text
+from tracer.render.style import safe
+from tracer.render.words import claim_text, fact_text, first_few, plural, shape_text, tuple_text
 from tracer.steps.finding import (
     Finding,
     InputRange,
@@ -38,7 +38,7 @@ def notice_lines(finding: Finding, names: DisplayNames) -> Iterator[str]:
         case str():
             yield lead + safe(details or finding.code)
         case UnmadeInput():
-            yield lead + safe(f"an output, {title(details.value)}, is made by no op")
+            yield lead + safe(f"an output, {value_name(details.value)}, is made by no op")
         case UnknownShapes():
             yield from _unknown_shapes(details, names)
         case StaleShape():
@@ -107,11 +107,11 @@ def _lost_shape(details: LostShape, op: str, names: DisplayNames) -> Iterator[st
     yield _both_shapes(details)
     effect = f"effect: converters see {plural(details.tensors, 'tensor')} with dims missing"
     if ops := details.unconverted:
-        listed = some([f"{names.in_log(visit.node)} ({safe(visit.node.op)})" for visit in ops])
+        listed = first_few([f"{names.in_log(visit.node)} ({safe(visit.node.op)})" for visit in ops])
         effect += f", and left {listed} unconverted"
     elif details.at_risk:
         effect += (
-            f", and may refuse {some([names.op(visit) for visit in details.at_risk])} for that"
+            f", and may refuse {first_few([names.op(visit) for visit in details.at_risk])} for that"
         )
     yield effect
     if details.fixed_inputs:
@@ -122,9 +122,9 @@ def _lost_shape(details: LostShape, op: str, names: DisplayNames) -> Iterator[st
 
 
 def _input_range(details: InputRange) -> Iterator[str]:
-    given = f"{safe(title(details.value))} is given as {shape_text(details.shape)}"
+    given = f"{safe(value_name(details.value))} is given as {shape_text(details.shape)}"
     accepted = [tuple_text(list(map(_range_text, shape))) for shape in details.accepted]
-    yield f"{given}, outside what the model states for it: {some(accepted, 6)}"
+    yield f"{given}, outside what the model states for it: {first_few(accepted, 6)}"
     yield "the shapes shown are those of its graph, but its runtime may refuse this input"
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tracer.analyses.outline.block import HOLDERS, Block
+from tracer.analyses.outline.block import CONTAINERS, Block
 from tracer.analyses.outline.record import Outline
 from tracer.render.document import Json
 from tracer.render.outline.words import description
-from tracer.render.words import stated
+from tracer.render.words import dim_json
 from tracer.steps.record import Ref
 
 
@@ -17,7 +17,7 @@ def blocks_json(outline: Outline) -> list[Json]:
 
 def _block_json(outline: Outline, block: Block) -> Json:
     copy = block.blocks[0] if block.kind == "repeat" else block
-    held = copy.blocks if copy.kind in HOLDERS else ()
+    held = copy.blocks if copy.kind in CONTAINERS else ()
     inner = [copy] if copy.kind == "repeat" else held
     share = outline.share(copy)
     return {
@@ -34,7 +34,7 @@ def _block_json(outline: Outline, block: Block) -> Json:
         "inputs": [*map(_shape_json, outline.entering(copy))],
         "outputs": [*map(_shape_json, outline.leaving(copy))],
         "parameters": share.parameters,
-        "macs": stated(share.macs),
+        "macs": dim_json(share.macs),
         "uncounted_ops": share.uncounted,
         "macs_share": round(outline.fraction(copy), 6),
         "blocks": [_block_json(outline, one) for one in inner],
@@ -42,4 +42,4 @@ def _block_json(outline: Outline, block: Block) -> Json:
 
 
 def _shape_json(ref: Ref) -> list[int | str | None] | None:
-    return None if ref.fact.shape is None else [*map(stated, ref.fact.shape)]
+    return None if ref.fact.shape is None else [*map(dim_json, ref.fact.shape)]

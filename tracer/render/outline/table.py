@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tracer.render.ink import Ink, elided
+from tracer.render.style import TextStyle, elided
 
 WIDEST = 120  # where there is no terminal
 _NARROWEST = 30
@@ -25,12 +25,12 @@ class Cells(NamedTuple):
     is_layer: bool = False
 
 
-def table_lines(table: Sequence[Cells], ink: Ink) -> Iterator[str]:
+def table_lines(table: Sequence[Cells], style: TextStyle) -> Iterator[str]:
     """The table's lines. The first row is the heading. A text may run into a blank shape."""
     gutter, names, _, _, weights, macs = (
         max(map(len, column)) for column in zip(*[row[:6] for row in table])
     )
-    most = max((ink.width or WIDEST) - gutter - weights - macs - 5, _NARROWEST)
+    most = max((style.width or WIDEST) - gutter - weights - macs - 5, _NARROWEST)
     names = min(names, most // 3)
     wanted = max([max(names, len(row.name)) + len(row.text + row.shape) + 4 for row in table])
     room = min(most, wanted)
@@ -53,11 +53,11 @@ def table_lines(table: Sequence[Cells], ink: Ink) -> Iterator[str]:
         rest = f"{text:{max(left - len(name), 0)}}{shape:>{room - left}}"
         rest = f"{rest}  {row.weights:>{weights}}  {row.macs:>{macs}}".rstrip()
         if number:
-            yield f"{ink('faint', row.lanes)} {ink('op', name)}{rest}".rstrip()
+            yield f"{style('faint', row.lanes)} {style('op', name)}{rest}".rstrip()
         else:
-            yield ink("strong", f"{'':{gutter}} {name}{rest}")
+            yield style("strong", f"{'':{gutter}} {name}{rest}")
         if more:
-            yield f"{ink('faint', row.below)} {'':{start}}{more}"
+            yield f"{style('faint', row.below)} {'':{start}}{more}"
 
 
 def _name(row: Cells, left: int) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from tracer.analyses.outline.block import HOLDERS, TUCKED, Block
+from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
 from tracer.analyses.outline.record import Outline
-from tracer.render.ink import Ink
 from tracer.render.outline.lanes import lanes
 from tracer.render.outline.table import WIDEST, Cells, cut, table_lines
 from tracer.render.outline.words import description, label
-from tracer.render.words import fact_text, large, some
+from tracer.render.style import TextStyle
+from tracer.render.words import fact_text, first_few, si_text
 
 _ROWS, _ROWS_OF_A_LARGE_ONE = 37, 90
 _FIRST = 3.0  # the most that a block can cost: all MACs, all weights and all ops
@@ -35,7 +35,7 @@ def opened(outline: Outline, most: int | None = None, top: Block | None = None) 
     """
     top = top or outline.root
     if most is None:
-        every = {block for block in outline.root.walk() if block.kind in HOLDERS}
+        every = {block for block in outline.root.walk() if block.kind in CONTAINERS}
         most = _ROWS if len(_rows(outline.root, every)) < _LARGE else _ROWS_OF_A_LARGE_ONE
     weights, size = outline.parameters(outline.root) or 1, outline.root.size or 1
     found, room = {top}, most - len(_inner(top))
@@ -75,7 +75,7 @@ def _inner(block: Block) -> list[Block]:
     shown = block.shown
     if len(shown) > 1 and _is_body_owner(shown[-1]):
         shown = shown[:-1]
-    return [one for one in shown if one.kind not in TUCKED] or [*shown]
+    return [one for one in shown if one.kind not in AUXILIARY] or [*shown]
 
 
 def _is_body_owner(block: Block) -> bool:
@@ -86,14 +86,14 @@ def _is_body_owner(block: Block) -> bool:
 
 
 def _can_open(block: Block) -> bool:
-    return (block.blocks[0] if block.kind == "repeat" else block).kind in HOLDERS
+    return (block.blocks[0] if block.kind == "repeat" else block).kind in CONTAINERS
 
 
 def _is_simple(block: Block) -> bool:
     """Whether a block is so simple that its one line says all."""
     inner = _inner(block)
     is_light = all(one.kind in ("op", "ops", "add", "concat", "activation") for one in inner)
-    is_flat = not any(one.kind in (*HOLDERS, "attention", "mlp", "recurrent") for one in inner)
+    is_flat = not any(one.kind in (*CONTAINERS, "attention", "mlp", "recurrent") for one in inner)
     kind = (block.blocks[0] if block.kind == "repeat" else block).kind
     return is_light or (kind == "residual" and is_flat and len(inner) < 6)
 
@@ -114,16 +114,18 @@ def _rows(root: Block, open_blocks: Collection[Block]) -> list[_OutlineRow]:
     return rows
 
 
-def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterator[str]:
+def outline_lines(outline: Outline, style: TextStyle, most: int | None = None) -> Iterator[str]:
     """A heading, and a line for each block. A shape is shown only where it changes."""
     rows = _rows(outline.root, opened(outline, most))
     if not rows:
         return
     sources = outline.sources([None if row.is_open else row.block for row in rows])
-    edges = [None if row.is_open else some for row, some in zip(rows, sources)]
+    edges = [None if row.is_open else first_few for row, first_few in zip(rows, sources)]
     # Each row is followed by one that a long text can go on in.
-    spaced = [[2 * one for one in some] if some else some for some in edges]
-    gutters = lanes([one for some in spaced for one in (some, None)], (ink.width or WIDEST) // 20)
+    spaced = [[2 * one for one in first_few] if first_few else first_few for first_few in edges]
+    gutters = lanes(
+        [one for first_few in spaced for one in (first_few, None)], (style.width or WIDEST) // 20
+    )
     table = [Cells("", "block", "", "out", "weights", "MACs")]
     last = ""
     for (block, depth, is_open), gutter, below in zip(rows, gutters[::2], gutters[1::2]):
@@ -134,14 +136,16 @@ def outline_lines(outline: Outline, ink: Ink, most: int | None = None) -> Iterat
             fraction *= around.repeat
         name, text = "  " * depth + label(block), description(block, is_open)
         macs = _percent(fraction) + "?" * bool(outline.uncounted(block))
-        figures = large(parameters) if parameters else "", macs
+        figures = si_text(parameters) if parameters else "", macs
         cells = Cells(gutter, name, text, "" if shape == last else shape, *figures)
         below = below if block.kind == "attention" else ""
-        table.append(cells._replace(below=below, is_layer=block.kind not in HOLDERS))
+        table.append(cells._replace(below=below, is_layer=block.kind not in CONTAINERS))
         last = shape
-    yield from table_lines(table, ink)
+    yield from table_lines(table, style)
     if sizes := [f"{name} = {size}" for name, size in outline.probe.items()]:
-        yield ink("faint", cut(f"shares of the MACs at {some(sizes, 4)}", ink.width or WIDEST))
+        yield style(
+            "faint", cut(f"shares of the MACs at {first_few(sizes, 4)}", style.width or WIDEST)
+        )
 
 
 def _percent(fraction: float) -> str:

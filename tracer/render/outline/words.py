@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from tracer.analyses.outline.block import HOLDERS, TUCKED, Block, Traits
-from tracer.render.ink import elided, safe
+from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block, Traits
+from tracer.render.style import elided, safe
 from tracer.render.words import plural
 
 _WORDS = {
@@ -54,13 +54,13 @@ def description(block: Block, is_open: bool = False) -> str:
     if kind == "repeat":
         text = description(block.blocks[0], is_open)
         return ", ".join(filter(None, [text, "side by side" * ("parallel" in traits)]))
-    if kind in HOLDERS:
+    if kind in CONTAINERS:
         word = f"loop of {traits['runs']:,}" if "runs" in traits else _word(kind)
         word = "projected residual" if "projection" in traits else word
         return ": ".join(filter(None, [word, "" if is_open else _contents(block)]))
-    if kind in ("op", "ops") or (kind in TUCKED and block.op):
+    if kind in ("op", "ops") or (kind in AUXILIARY and block.op):
         return _ops_text(block)
-    if kind in TUCKED:
+    if kind in AUXILIARY:
         return f"{_word(kind)}, {plural(block.size, 'op')}"
     return ", ".join(filter(None, _phrases(kind, traits)))
 
@@ -128,7 +128,7 @@ def _ops_text(block: Block) -> str:
     if block.op:
         return elided(safe(block.op.node.op), 48)
     leaves = [one for _, one in zip(range(_MOST_LOOKED_AT), block.walk()) if one.op]
-    shown = [one for one in leaves if one.kind not in TUCKED] or leaves
+    shown = [one for one in leaves if one.kind not in AUXILIARY] or leaves
     counts = Counter([elided(safe(one.op.node.op), 48) for one in shown if one.op])
     text = ", ".join([name for name, _ in counts.most_common(_MOST_LISTED)])
     if len(shown) <= _MOST_LISTED:
@@ -144,9 +144,9 @@ def _contents(block: Block) -> str:
         one, times = pending.pop()
         if one.kind == "repeat":
             pending.append((one.blocks[0], times * one.repeat))
-        elif one.kind in HOLDERS:
+        elif one.kind in CONTAINERS:
             pending += [(inner, times) for inner in reversed(one.blocks)]
-        elif one.kind not in TUCKED:
+        elif one.kind not in AUXILIARY:
             layers.append((one, times))
     if block.kind in ("residual", "skip") and layers and layers[-1][0].kind in ("add", "concat"):
         layers.pop()

@@ -25,13 +25,13 @@ from tracer.render.drawing.boxes import Boxes, DrawnBox
 from tracer.render.drawing.labels import HUES
 from tracer.render.drawing.marks import BoxMark, finding_marks
 from tracer.render.drawing.pair import pair_marks
-from tracer.render.findings.telling import errors_first, tell
-from tracer.render.ink import Ink, elided, safe
+from tracer.render.findings.text import errors_first, finding_text
 from tracer.render.legend import legend_lines
 from tracer.render.page.figures import figures, lay_out, pair_figures
 from tracer.render.page.paths import PathRemover
 from tracer.render.page.redaction import redact, redact_values
 from tracer.render.page.rows import PageRow, rows, search_entries
+from tracer.render.style import TextStyle, elided, safe
 from tracer.steps.record import Visit
 
 _MOST_CARDS, _MOST_LINKS, _LONGEST_ENTRY = 50, 4, 300
@@ -66,12 +66,12 @@ class PageModel:
         return rows(self.boxes, self.boxes.root, self.boxes.opened(self.boxes.root))
 
     def legend(self) -> list[str]:
-        return list(legend_lines(self.report, self.boxes.names, Ink()))
+        return list(legend_lines(self.report, self.boxes.names, TextStyle()))
 
     def cards(self) -> Iterator[Card]:
         findings = errors_first(self.report.findings)
         for finding in findings[:_MOST_CARDS]:
-            told = tell(self.report, finding, self.boxes.names)
+            told = finding_text(self.report, finding, self.boxes.names)
             headline = f"{told.headline} [{finding.code}]"
             yield Card(finding.severity, headline, told.lines, self.links([finding.site]))
         if more := len(findings[_MOST_CARDS:]):
@@ -111,7 +111,7 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
         drawings[:0] = pair_figures(comparison, [side.boxes for side in sides])
     lack = lay_out(drawings, paths.text)
     entries = (entry for side in sides for entry in search_entries(side.boxes, side.word))
-    parts = _paragraphs(diff_lines(comparison, Ink())) if comparison else [[]]
+    parts = _paragraphs(diff_lines(comparison, TextStyle())) if comparison else [[]]
     text = _filled(
         paths,
         sides=sides,
@@ -128,7 +128,7 @@ def page(subject: Report | Comparison) -> tuple[str, str | None]:
 def _at_free_sizes(trace: Trace) -> Report:
     """Traces a model again without the sizes and variables that the comparison had set."""
     options = replace(trace.options, inputs={}, dims={}, most={}, variables={}, every_arm=False)
-    return examine(trace.model, options, allows_idle_rules=True)
+    return examine(trace.model, options, allows_unused_rules=True)
 
 
 def _scrubbed(marks: Mapping[Visit, BoxMark], paths: PathRemover) -> dict[Visit, BoxMark]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tracer.render.drawing import labels
 from tracer.render.drawing.boxes import Boxes, DrawnBox
 from tracer.render.drawing.marks import PROBLEMS, BoxMark
-from tracer.render.ink import elided, safe
 from tracer.render.page.redaction import settings
-from tracer.render.words import fact_text, some
+from tracer.render.style import elided, safe
+from tracer.render.words import fact_text, first_few
 from tracer.steps.record import Visit
 
 _WIDEST = 300  # of a name or a shape
@@ -41,7 +41,7 @@ def rows(boxes: Boxes, around: DrawnBox, opened: Collection[DrawnBox]) -> list[P
             notes = [text, *_op_notes(block.op)]
             text = names.text(name) if "/" in name else names.op(block.op)
         results = filter(None, block.op.outputs if block.op else [outline.result(block)])
-        shapes = some([labels.tensor_text(outline.trace, ref) for ref in results])
+        shapes = first_few([labels.tensor_text(outline.trace, ref) for ref in results])
         texts = title, text, " · ".join(filter(None, notes)), shapes
         title, text, note, shapes = (elided(safe(one), _WIDEST) for one in texts)
         kind = labels.kind_of(block)

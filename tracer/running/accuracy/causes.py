@@ -19,9 +19,9 @@ from tracer.compare.measured import (
 from tracer.compare.steps.constants import ConstantEvaluator
 from tracer.compare.thresholds import MASKED_SCORE
 from tracer.ir.arrays import finite_range
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.indexing import Gather
 from tracer.meanings.meaning import Array
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.quantization import DynamicQuantize, FakeQuantize, Quantize
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.running.accuracy.kinds import ConcatParts, channel_axis, computing_step, concat_parts

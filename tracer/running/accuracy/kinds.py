@@ -11,10 +11,10 @@ import numpy as np
 from tracer.analyses.layout import Roles
 from tracer.ir.order import reach
 from tracer.meanings.attention import Attention, WriteCache
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.elementwise import Cast, Copy, PerChannel, Pointwise
 from tracer.meanings.meaning import Array
 from tracer.meanings.movement import Concat
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.quantization import FakeQuantize, Rescaling
 from tracer.meanings.reduce import Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Transpose

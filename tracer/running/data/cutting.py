@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.dims import Dim
-from tracer.engine.naming import by_name, named, title
+from tracer.engine.naming import by_name, value_name, value_named
 from tracer.facts.fact import Shape
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
@@ -87,9 +87,11 @@ class SampleCutter:
     def _count(self, name: str, cuts: Sequence[_CutArray]) -> int:
         counts = {cut.pieces * self._rows_in_piece(cut): cut for cut in cuts if cut.pieces != 1}
         if 0 in counts:
-            raise InputError(f"{name} has no samples for {title(counts[0].value)}")
+            raise InputError(f"{name} has no samples for {value_name(counts[0].value)}")
         if len(counts) > 1:
-            one, other, *_ = (f"{cut.pieces} for {title(cut.value)}" for cut in counts.values())
+            one, other, *_ = (
+                f"{cut.pieces} for {value_name(cut.value)}" for cut in counts.values()
+            )
             raise InputError(f"{name} has unequal numbers of samples: {one}, and {other}")
         return next(iter(counts), min(map(self._rows_in_piece, cuts)))
 
@@ -110,7 +112,7 @@ class SampleCutter:
             known = dict(zip(self.needed, stacks.values()))  # np.savez was given no names
         elif not known.keys() >= set(self.needed):  # then a stray name may be a misspelling
             try:
-                known = {named(key, self.shapes, "input"): one for key, one in stacks.items()}
+                known = {value_named(key, self.shapes, "input"): one for key, one in stacks.items()}
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
         if not known:
@@ -122,13 +124,13 @@ class SampleCutter:
         sizes: dict[Dim, tuple[int, Value]] = {}
         for value, stack in stacks.items():
             stated, shape = self.shapes[value] or (), self._piece(value, stack)
-            has = f"{name} has {list(stack.shape)} for {title(value)}"
+            has = f"{name} has {list(stack.shape)} for {value_name(value)}"
             if shape is None:
                 raise InputError(f"{has}, which takes [{', '.join(map(str, stated))}]")
             for dim, size in zip(stated[::-1], shape[::-1]):
                 first, other = sizes.setdefault(dim, (size, value))
                 if first != size:
-                    raise InputError(f"{has}, though {dim} is {first} for {title(other)}")
+                    raise InputError(f"{has}, though {dim} is {first} for {value_name(other)}")
             count = prod(stack.shape[: len(stack.shape) - len(shape)])
             cuts.append(_CutArray(value, stack, shape, count))
         return cuts

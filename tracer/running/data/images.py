@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.facts.fact import Shape
 from tracer.frameworks.requirements import require
 from tracer.ir.dtypes import INTEGERS
@@ -93,7 +93,7 @@ class ImageReader:
         self._scale, self._mean, self._std = _numbers(settings, stated, dtype, span)
         for flag, numbers in (("mean", self._mean), ("std", self._std)):
             if len(numbers) not in (1, channels):
-                takes = f"{title(value)} has {channels} channel{'s' * (channels != 1)}"
+                takes = f"{value_name(value)} has {channels} channel{'s' * (channels != 1)}"
                 raise InputError(f"the images' {flag} has {len(numbers)} numbers, and {takes}")
 
     def describe(self) -> str:
@@ -180,9 +180,11 @@ def _size(
     wished = [wish[0], wish[-1]] if wish else fixed
     height, width = (own or size for own, size in zip(fixed, wished))
     if height is None or width is None:
-        raise InputError(f"{title(value)} takes images of any size; choose one with --size")
+        raise InputError(f"{value_name(value)} takes images of any size; choose one with --size")
     if None not in fixed and [height, width] != wished:
-        raise InputError(f"{title(value)} takes images of {height} x {width}, and --size differs")
+        raise InputError(
+            f"{value_name(value)} takes images of {height} x {width}, and --size differs"
+        )
     if height * width > _MOST_PIXELS:
         raise InputError(f"images of {height:,} x {width:,} are too large")
     return height, width

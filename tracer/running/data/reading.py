@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tracer.engine.input_shapes import with_inputs
-from tracer.engine.naming import by_name, title
+from tracer.engine.naming import by_name, value_name
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Shape
@@ -45,7 +45,7 @@ class SampleStream:
         """The options with the first sample's shapes, where the file leaves one open."""
         graph, arrays = model.graph, self.first.arrays
         shapes = {
-            title(value): list(arrays[value.id].shape)
+            value_name(value): list(arrays[value.id].shape)
             for value in (*graph.inputs, *graph.optional_inputs)
             if value.id in arrays
             if arrays[value.id].shape != (value.declared and value.declared.shape)

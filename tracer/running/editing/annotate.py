@@ -14,7 +14,7 @@ from tracer.frameworks.editing.onnx_files import annotated
 from tracer.frameworks.originals import reopen
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Value
-from tracer.render.words import stated
+from tracer.render.words import dim_json
 from tracer.running.addresses import is_tensor
 from tracer.running.process import check_constants_untouched
 from tracer.steps.record import Ref, Visit
@@ -85,7 +85,7 @@ def _text(dim: Dim, labels: dict[Dim, str]) -> int | str | None:
     # A runtime takes equal names for equal sizes, which a size that varies by iteration is not.
     if any(one.cause.kind is CauseKind.JOIN for one in symbols(dim)):
         return None
-    return labels.get(dim) or stated(dim)
+    return labels.get(dim) or dim_json(dim)
 
 
 def _uncertain_tensors(trace: Trace) -> set[Ref]:

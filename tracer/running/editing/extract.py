@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tracer.analyses.report import Report, examine
 from tracer.analyses.sizes import input_symbols
 from tracer.dims import CauseKind, Expr
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Options, Trace
 from tracer.engine.run import run
 from tracer.formats import detect
@@ -92,7 +92,7 @@ class Extractor:
             self._check_same_shapes(part, cut)
         blanked = dict.fromkeys(cut.scrambler.blanked if cut.scrambler else ())
         options = Options(rules=self._trace.options.rules)
-        return Extract(data, examine(part, options, allows_idle_rules=True), list(blanked))
+        return Extract(data, examine(part, options, allows_unused_rules=True), list(blanked))
 
     def _check_same_shapes(self, scrambled: Model, cut: Cut) -> None:
         """Refuses a part whose random weights changed a shape or an error."""
@@ -152,7 +152,7 @@ class Extractor:
         absent = ref.constant and ref.constant.payload
         if not isinstance(absent, Absent):
             return
-        name, is_size = title(ref.native), ref.fact.dtype in INTEGERS and ref.fact.is_small
+        name, is_size = value_name(ref.native), ref.fact.dtype in INTEGERS and ref.fact.is_small
         if is_size or not self._is_random:
             given = f"give it with --const {shell_word(f'{name}=VALUE')}"
             advice = given if is_size else "add --random-weights"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tracer.analyses.modules import modules_named
-from tracer.analyses.why import find_tensor
-from tracer.engine.naming import spellings
+from tracer.analyses.why import find_tensor, modules_named
+from tracer.engine.naming import all_names
 from tracer.engine.record import Trace
 from tracer.frameworks.frames import is_control_flow, nodes_in_frames
 from tracer.ir.errors import InputError
@@ -85,7 +84,7 @@ class NativeOps:
         visit = min(exact, key=lambda one: len(one.lineage), default=None)
         if visit is None:
             ref = find_tensor(self._trace, name)
-            modules = {} if name in spellings(ref.native) else modules_named(self._trace, name)
+            modules = {} if name in all_names(ref.native) else modules_named(self._trace, name)
             members = [one for ops in modules.values() for op in ops for one in self.holding(op)]
             if members:
                 return list(dict.fromkeys(members))

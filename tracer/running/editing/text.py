@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from tracer.analyses.report import Report
 from tracer.render.document import SCHEMA, Json, diagnostics, end_json
-from tracer.render.findings.telling import finding_lines
-from tracer.render.folding import like_ends, like_shape_text
-from tracer.render.ink import Ink, safe
+from tracer.render.findings.text import finding_lines
+from tracer.render.name_folding import group_shape_text, grouped_ends
 from tracer.render.names import DisplayNames
-from tracer.render.words import large, plural, some
+from tracer.render.style import TextStyle, safe
+from tracer.render.words import first_few, plural, si_text
 from tracer.running.editing.annotate import Annotation
 from tracer.running.editing.extract import Extract
 
@@ -20,18 +20,18 @@ def _op_count(report: Report) -> int:
     return sum(bool(visit.inputs or visit.steps) for visit in report.trace.main.visits)
 
 
-def extract_lines(extract: Extract, path: str, is_random: bool, ink: Ink) -> Iterator[str]:
+def extract_lines(extract: Extract, path: str, is_random: bool, style: TextStyle) -> Iterator[str]:
     report = extract.report
     main, weights = report.trace.main, "random weights" if is_random else "the model's own weights"
-    contents = f"{plural(_op_count(report), 'op')}, {large(len(extract.data), 'B')}, {weights}"
-    yield f"wrote {ink('strong', safe(path))}  {report.trace.model.description}, {contents}"
+    contents = f"{plural(_op_count(report), 'op')}, {si_text(len(extract.data), 'B')}, {weights}"
+    yield f"wrote {style('strong', safe(path))}  {report.trace.model.description}, {contents}"
     for word, refs in (("input ", main.inputs), ("output", main.outputs)):
-        for name, like in like_ends([(ref.native, ref) for ref in refs]):
-            yield f"{word} {name}  {like[0][1].fact.dtype or '?'} {like_shape_text(like)}"
+        for name, like in grouped_ends([(ref.native, ref) for ref in refs]):
+            yield f"{word} {name}  {like[0][1].fact.dtype or '?'} {group_shape_text(like)}"
     if extract.blanked:
-        blanked = some([safe(one) for one in extract.blanked])
-        yield f"{ink('note', 'note:')} blanked, as they may hold weights: {blanked}"
-    yield from finding_lines(report, report.errors[:1], DisplayNames(), ink)
+        blanked = first_few([safe(one) for one in extract.blanked])
+        yield f"{style('note', 'note:')} blanked, as they may hold weights: {blanked}"
+    yield from finding_lines(report, report.errors[:1], DisplayNames(), style)
 
 
 def extract_json(extract: Extract, path: str) -> Json:
@@ -48,16 +48,18 @@ def extract_json(extract: Extract, path: str) -> Json:
     }
 
 
-def annotate_lines(result: Annotation, report: Report, path: str, ink: Ink) -> Iterator[str]:
+def annotate_lines(
+    result: Annotation, report: Report, path: str, style: TextStyle
+) -> Iterator[str]:
     counts = f"{plural(result.written, 'shape')}, of which {result.replaced:,} replace wrong ones"
     unknown = f"; {result.unknown:,} unknown" if result.unknown else ""
-    yield f"wrote {ink('strong', safe(path))}  {counts}{unknown}"
+    yield f"wrote {style('strong', safe(path))}  {counts}{unknown}"
     model = report.trace.model
     folder = os.path.dirname(path)
     files = [safe(n) for n in model.weight_files if not os.path.exists(os.path.join(folder, n))]
     if files:
-        yield f"{ink('note', 'note:')} to run, it needs {some(files)} beside it"
-    yield from finding_lines(report, report.errors, DisplayNames(), ink)
+        yield f"{style('note', 'note:')} to run, it needs {first_few(files)} beside it"
+    yield from finding_lines(report, report.errors, DisplayNames(), style)
 
 
 def annotate_json(result: Annotation, report: Report, path: str) -> Json:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.products import MatMul
 from tracer.meanings.views import reshaping
 from tracer.meanings.window import Conv, ConvTranspose
 from tracer.steps.applying import literal

@@ -19,9 +19,9 @@ import numpy as np
 from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.attention import Attention
-from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Fill
 from tracer.meanings.movement import BroadcastTo, Tile
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import Reduce, Softmax
 from tracer.meanings.views import Digits, View, digits, of_pieces, quotient, reshaping
 from tracer.steps.applying import literal

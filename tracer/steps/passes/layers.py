@@ -13,8 +13,8 @@ from typing import Any
 
 from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape
-from tracer.meanings.contract import Einsum, MatMul
 from tracer.meanings.layout import Slide, channels_last, channels_last_order, spatial_axes
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.reduce import Reduce
 from tracer.meanings.views import Digits, digits, of_pieces, transposing
 from tracer.meanings.window import Conv, ConvTranspose, Pool, Window

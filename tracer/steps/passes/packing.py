@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from tracer.facts.fact import Fact
-from tracer.meanings.contract import Einsum, MatMul
+from tracer.meanings.products import Einsum, MatMul
 from tracer.meanings.slicing import Slice
 from tracer.meanings.views import Piece, of_pieces, reshaping
 from tracer.steps.graph import StepGraph

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width, integer_range
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Cast
 from tracer.meanings.indexing import Gather
+from tracer.meanings.products import MatMul
 from tracer.meanings.quantization import (
     Dequantize,
     DynamicQuantize,

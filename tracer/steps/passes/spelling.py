@@ -12,11 +12,11 @@ from tracer.dims import Dim
 from tracer.facts.fact import Fact
 from tracer.facts.joining import VARIES
 from tracer.ir.dtypes import FLOATS
-from tracer.meanings.contract import MatMul
 from tracer.meanings.creation import Fill
 from tracer.meanings.elementwise import Copy, PerChannel, Pointwise
 from tracer.meanings.indexing import Gather
 from tracer.meanings.movement import BroadcastTo, Concat, Reverse, Split, with_size
+from tracer.meanings.products import MatMul
 from tracer.meanings.reduce import BatchNorm, Norm, Reduce, Softmax
 from tracer.meanings.reshaping import Regrouping
 from tracer.meanings.resize import Resize

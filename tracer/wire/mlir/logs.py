@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tracer.wire.mlir.bulk import with_digests, without_weights
 from tracer.wire.mlir.modules import ALIAS, FUNCTION, MODULE, parse_modules
 from tracer.wire.mlir.scanner import Scanner
 from tracer.wire.mlir.syntax import MlirError, MlirModule, TextSpan
+from tracer.wire.mlir.weights import with_digests, without_weights
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracer.wire.mlir.bulk import STAND_IN
 from tracer.wire.mlir.syntax import LimitError, MlirError, Operation, TextSpan, Type
+from tracer.wire.mlir.weights import STAND_IN
 
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 VALUE = r"%[\w$.\-]++"

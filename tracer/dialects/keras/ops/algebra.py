@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from tracer.dialects.idioms.arithmetic import conjugated
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.keras.ops.binding import function, ops, shaped
 from tracer.dialects.keras.ops.shapes import flat
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.keras.table import as_list, give_up_as_custom
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.algebra import linear_algebra, numpy_values
-from tracer.meanings.contract import Einsum, MatMul, tensordot_equation
 from tracer.meanings.elementwise import Pointwise
+from tracer.meanings.products import Einsum, MatMul, tensordot_equation
 from tracer.steps.record import Ref
 
 _SQUARE = "..., n, n"
@@ -92,7 +92,7 @@ def kron(op: Lowering, *values: Any) -> list[Ref]:
     rank = max(map(op.rank, parts))
     left, right = ((1,) * (rank - op.rank(part)) + op.shape(part) for part in parts)
     shape = tuple([a * b for a, b in zip(left, right)])
-    return opaque(op, "kron", shape, operands=parts, values=partial(numpy_values, "kron", ()))
+    return with_shapes(op, "kron", shape, operands=parts, values=partial(numpy_values, "kron", ()))
 
 
 @function('ops.Qr(x! mode="reduced")')

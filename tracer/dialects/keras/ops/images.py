@@ -7,8 +7,8 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.resizing import MODES, image_resize
-from tracer.dialects.idioms.results import opaque
-from tracer.dialects.idioms.suppression import suppressed_list
+from tracer.dialects.idioms.results import with_shapes
+from tracer.dialects.idioms.suppression import emit_single_nms
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.ops.binding import function, ints_of, ops, shaped, sizes_of
 from tracer.dialects.keras.ops.shapes import flip, rotate, swap_axes
@@ -50,7 +50,7 @@ def resize(op: Lowering, data: Ref, size: Any, method: str, data_format: Any, *r
     if op.name.startswith("tf.") and method != "nearest":
         data = cast(op, data, "float32")
     # Sizes that keep the aspect ratio depend on float rounding, so they are unknown.
-    target = op.literal(op.scope.blank(2) if keeps_ratio else sizes_of(op, size))
+    target = op.literal(op.scope.unknown_shape(2) if keeps_ratio else sizes_of(op, size))
     return resized(op, data, target, method, data_format, antialias, fit_of(op))
 
 
@@ -93,7 +93,7 @@ def letterboxed(op: Lowering, data: Ref, *target: Any) -> list[Ref]:
 def boxes_resized(op: Lowering, *given: Any) -> list[Ref]:
     *tensors, size, method, outside = given
     operands = *tensors, op.literal(sizes_of(op, size))
-    values = partial(images.boxes_resized, method, outside)
+    values = partial(images.crop_and_resize, method, outside)
     signature = "_, _, _, C; R, 4; R; [h, w] -> R, h, w, C"
     return op.shaped(op.name, signature, *operands, dtypes=["float32"], values=values)
 
@@ -103,7 +103,7 @@ def boxes_resized(op: Lowering, *given: Any) -> list[Ref]:
     "(boxes! scores! max_output_size! iou_threshold!=0.5 score_threshold!=null)"
 )
 def suppression(op: Lowering, *operands: Ref) -> Ref:
-    return suppressed_list(op, NonMaxSuppression("corners", "int32"), *operands)[0]
+    return emit_single_nms(op, NonMaxSuppression("corners", "int32"), *operands)[0]
 
 
 @function(
@@ -135,7 +135,7 @@ def grayscale(op: Lowering, data: Ref, data_format: Any) -> list[Ref]:
         shares = op.literal([0.2989, 0.587, 0.114], "float32")
         weighted = op.emit(PerChannel("mul", axis, "shares"), data, shares)
         return [op.emit(Reduce("sum", [axis], True), weighted)]
-    return opaque(op, "grayscale", with_size(shape, axis, 1), operands=[data])
+    return with_shapes(op, "grayscale", with_size(shape, axis, 1), operands=[data])
 
 
 @function(
@@ -189,7 +189,7 @@ def patches(op: Lowering, data: Ref, size: Any, strides: Any, *rest: Any) -> lis
         shape = with_size(shape, channel, shape[channel] * tap)
     values = partial(images.image_patches, Pool("max", taps, window, channels_last(count)))
     is_plain = len(shape) == count + 2 and not is_first
-    return opaque(op, "patches", shape, operands=[data], values=values if is_plain else None)
+    return with_shapes(op, "patches", shape, operands=[data], values=values if is_plain else None)
 
 
 @function("tf.image.extract_patches(images! sizes strides padding rates)")

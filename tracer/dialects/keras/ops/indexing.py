@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer import dims
 from tracer.dialects.idioms.movement import scattered_into_zeros, unstacked
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.idioms.slicing import MASKS, strided_slice
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, shaped, sizes_of
 from tracer.dialects.keras.ops.shapes import data_and_axis
@@ -111,7 +111,7 @@ def take_along_axis(op: Lowering, data: Ref, indices: Ref, given: Any) -> list[R
         [with_size(op.shape(data), axis, 1), op.shape(indices, op.rank(data))]
     )
     values = partial(numpy_values, "take_along_axis", (axis,))
-    return opaque(op, "take_along_axis", shape, operands=[data, indices], values=values)
+    return with_shapes(op, "take_along_axis", shape, operands=[data, indices], values=values)
 
 
 @function("ops.Scatter tf.scatter_nd(indices! values|updates! shape)")
@@ -178,7 +178,7 @@ def diagonal(op: Lowering, data: Ref, offset: int, *pair: int) -> list[Ref]:
         rest.append(dims.maximum(length, 0))
     name = "trace" if op.name == "ops.Trace" else "diagonal"
     values = partial(numpy_values, name, (offset, first, second))
-    return opaque(op, op.name, rest, operands=[data], values=values)
+    return with_shapes(op, op.name, rest, operands=[data], values=values)
 
 
 @function("ops.Diag ops.Diagflat(x! k=0)")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tracer.dialects.idioms.arithmetic import scaled_and_biased
 from tracer.dialects.idioms.batch_norm import inverse_deviation
-from tracer.dialects.idioms.operands import ranked
+from tracer.dialects.idioms.operands import with_rank
 from tracer.dialects.keras import windows
 from tracer.dialects.keras.ops.binding import function, shaped, sizes_of
 from tracer.dialects.keras.table import give_up_as_custom, layout_of, per_axis
@@ -155,7 +155,7 @@ def batch_norm(op: Lowering, data: Ref, mean: Ref, variance: Ref, *rest: Any) ->
 
 @function("tf.nn.local_response_normalization(input! depth_radius=5 bias=1 alpha=1 beta=0.5)")
 def response_norm(op: Lowering, data: Ref, radius: int, *constants: float) -> Ref:
-    return op.emit(ResponseNorm([3], (radius, radius), *constants), ranked(op, data, 4))
+    return op.emit(ResponseNorm([3], (radius, radius), *constants), with_rank(op, data, 4))
 
 
 @function('tf.nn.bias_add(value! bias! data_format="NHWC")')

@@ -8,7 +8,7 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import applied, cast
 from tracer.dialects.idioms.movement import filled_like
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.keras.activations import gated
 from tracer.dialects.keras.ops.binding import function, ints_of, is_keras, ops, shaped
 from tracer.dialects.keras.ops.shapes import data_and_axis
@@ -195,7 +195,7 @@ def diff(op: Lowering, data: Ref, times: int, given: int) -> list[Ref]:
     shape, axis = op.shape(data), data_and_axis(op, data, given)[1]
     shorter = with_size(shape, axis, dims.maximum(shape[axis] - times, 0))
     values = partial(numpy_values, "diff", (times, axis))
-    return opaque(op, "diff", shorter, operands=[data], values=values)
+    return with_shapes(op, "diff", shorter, operands=[data], values=values)
 
 
 @function("ops.Trapezoid(y axis=-1)")

@@ -8,7 +8,7 @@ from typing import Any
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import moved_order, padded_by_pairs, reshaped
 from tracer.dialects.idioms.operands import with_required_shape
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.keras.ops.binding import function, ints_of, shaped, sizes_of
 from tracer.dialects.keras.promotion import promoted, tensor
 from tracer.dialects.keras.table import as_list, tensors_in
@@ -123,7 +123,7 @@ def repeat(op: Lowering, data: Ref, repeats: Any, given: Any) -> Ref:
         op.scope.equal(shape[axis], len(counts), what="axis and its repeats", axis=axis)
         longer, operands = with_size(shape, axis, sum(counts)), [data, op.literal(counts)]
         values = partial(numpy_values, "repeat", (axis,))
-        return opaque(op, "repeat", longer, operands=operands, values=values)[0]
+        return with_shapes(op, "repeat", longer, operands=operands, values=values)[0]
     times = op.literal(with_size((1,) * (len(shape) + 1), axis + 1, counts[0]))
     tiled = op.emit(Tile(), op.emit(InsertAxes([axis + 1]), data), times)
     return reshaped(op, tiled, with_size(shape, axis, shape[axis] * counts[0]))
@@ -192,4 +192,4 @@ def spaced(op: Lowering, start: Any, stop: Any, count: Any, axis: int, dtype: An
     ends = promoted(op, [start, stop], "float32")
     shape = list(op.scope.broadcast([op.shape(end) for end in ends]))
     shape.insert(op.scope.axis(axis, len(shape) + 1), sizes_of(op, count)[0])
-    return opaque(op, op.name, shape, dtypes=[dtype or 0], operands=ends)
+    return with_shapes(op, op.name, shape, dtypes=[dtype or 0], operands=ends)

@@ -7,7 +7,7 @@ from typing import Any
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import cast
 from tracer.dialects.idioms.movement import stacked
-from tracer.dialects.idioms.signals import centred, padded_last, short_time, transformed
+from tracer.dialects.idioms.signals import centred_window, emit_fourier, emit_stft, padded_last
 from tracer.dialects.keras.ops.binding import function, ints_of, sizes_of
 from tracer.dialects.lowering import Lowering
 from tracer.meanings.creation import Fill
@@ -20,7 +20,7 @@ from tracer.steps.record import Ref
 @function("tf.signal.fft tf.signal.ifft tf.signal.fft2d tf.signal.ifft2d(input!)")
 def tf_fourier(op: Lowering, data: Ref) -> Ref:
     name = op.name.removeprefix("tf.signal.")
-    return transformed(op, name.removesuffix("2d"), data, [-2, -1] if "2d" in name else [-1])
+    return emit_fourier(op, name.removesuffix("2d"), data, [-2, -1] if "2d" in name else [-1])
 
 
 @function(
@@ -44,7 +44,7 @@ def tf_stft(op: Lowering, data: Ref, length: Any, step: Any, fft: Any, pads_end:
     # For an odd length, TensorFlow's periodic window equals the symmetric one.
     window = op.emit(CosineWindow(HANN, width % 2 == 0, data.fact.dtype), op.literal(width))
     tapered = op.emit(Pointwise("mul"), frames(op, data, width, step, pads_end, -1), window)
-    return transformed(
+    return emit_fourier(
         op, "rfft", tapered, [-1], sizes_of(op, fft or 1 << (width - 1).bit_length())
     )
 
@@ -60,7 +60,7 @@ def _from_complex(op: Lowering, numbers: Ref, like: Ref) -> list[Ref]:
 @function("ops.FFT ops.FFT2 ops.IFFT2(x)")
 def fourier(op: Lowering, parts: list[Ref]) -> list[Ref]:
     name = op.name.removeprefix("ops.").lower()
-    made = transformed(
+    made = emit_fourier(
         op, name.rstrip("2"), _to_complex(op, parts), [-2, -1] if "2" in name else [-1]
     )
     return _from_complex(op, made, parts[0])
@@ -69,13 +69,13 @@ def fourier(op: Lowering, parts: list[Ref]) -> list[Ref]:
 @function("ops.RFFT(x! fft_length=null)")
 def real_fourier(op: Lowering, data: Ref, length: int | None) -> list[Ref]:
     return _from_complex(
-        op, transformed(op, "rfft", data, [-1], [length] if length else None), data
+        op, emit_fourier(op, "rfft", data, [-1], [length] if length else None), data
     )
 
 
 @function("ops.IRFFT(x fft_length=null)")
 def inverse_real_fourier(op: Lowering, parts: list[Ref], length: int | None) -> Ref:
-    made = transformed(op, "irfft", _to_complex(op, parts), [-1], [length] if length else None)
+    made = emit_fourier(op, "irfft", _to_complex(op, parts), [-1], [length] if length else None)
     return cast(op, made, parts[0].fact.dtype)
 
 
@@ -93,5 +93,5 @@ def stft(
     else:  # Keras's back ends disagree on odd-length windows, and on a short rectangular one
         (window,) = op.shaped("window", "[n] -> n", size, dtypes=[dtype])
     return _from_complex(
-        op, short_time(op, data, centred(op, window, length), length, stride), data
+        op, emit_stft(op, data, centred_window(op, window, length), length, stride), data
     )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tracer.dialects.idioms.arithmetic import applied, scaled
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.movement import copy_input
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import (
     element_type,
@@ -17,7 +18,7 @@ from tracer.dialects.openvino.elementwise import BINARY
 from tracer.dialects.openvino.legacy.layer import layer, per_channel, port_inputs
 from tracer.dialects.openvino.reductions import REDUCTIONS, l2_normalized, reduced
 from tracer.dialects.openvino.results import shaped_like_input
-from tracer.meanings.elementwise import Cast, Copy, Pointwise
+from tracer.meanings.elementwise import Cast, Pointwise
 from tracer.meanings.movement import with_size
 from tracer.meanings.quantization import FakeQuantize
 from tracer.meanings.reduce import Softmax
@@ -61,9 +62,7 @@ def activation(op: Lowering) -> Ref:
     return op.emit(Pointwise(function, tuple(given), data.fact.dtype), data)
 
 
-@layer("Copy")
-def copy(op: Lowering) -> Ref:
-    return op.emit(Copy(), op.input(0))
+layer("Copy")(copy_input)
 
 
 @layer("Convert")
@@ -132,6 +131,6 @@ def arg_max(op: Lowering) -> list[Ref]:
     shape, best = op.shape(port_inputs(op)[0]), integer(op, "top_k", 1)
     if "axis" in op.node.attributes:
         axis = op.scope.axis(integer(op, "axis"), len(shape))
-        return opaque(op, "argmax", with_size(shape, axis, best))
+        return with_shapes(op, "argmax", with_size(shape, axis, best))
     rows = 2 if flag(op, "out_max_val") else 1
-    return opaque(op, "argmax", [*shape[:1], rows, best, *[1] * (len(shape) - 3)])
+    return with_shapes(op, "argmax", [*shape[:1], rows, best, *[1] * (len(shape) - 3)])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.operands import is_open
-from tracer.dialects.idioms.results import as_declared, opaque
+from tracer.dialects.idioms.operands import is_unknown
+from tracer.dialects.idioms.results import as_declared, with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, integer, integers, number, word
 from tracer.dialects.openvino.legacy.layer import layer, port_inputs, size_from_port
@@ -151,7 +151,7 @@ def memory(op: Lowering) -> list[Ref]:
 def unique(op: Lowering) -> list[Ref]:
     """Every result is padded to the input's length."""
     total = dims.product(op.shape(op.input(0)))
-    return opaque(op, "unique", *[[total]] * len(op.node.outputs))
+    return with_shapes(op, "unique", *[[total]] * len(op.node.outputs))
 
 
 @layer("SparseSegmentMean", "SparseSegmentSqrtN", "SparseSegmentSum")
@@ -163,7 +163,7 @@ def sparse_segments(op: Lowering) -> list[Ref]:
 def fill_empty_rows(op: Lowering) -> list[Ref]:
     dense = op.input(2)
     rows, filled = (
-        size_from_port(op) if is_open(op, dense) else op.sizes(dense, 2)[0],
+        size_from_port(op) if is_unknown(op, dense) else op.sizes(dense, 2)[0],
         size_from_port(op),
     )
-    return opaque(op, "sparse_fill_empty_rows", [filled, 2], [filled], [rows])
+    return with_shapes(op, "sparse_fill_empty_rows", [filled, 2], [filled], [rows])

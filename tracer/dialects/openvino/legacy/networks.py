@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tracer import dims
 from tracer.dialects.idioms.arithmetic import scaled
 from tracer.dialects.idioms.movement import reshaped
-from tracer.dialects.idioms.results import opaque
+from tracer.dialects.idioms.results import with_shapes
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.openvino.attributes import count, flag, integer, integers, number, word
 from tracer.dialects.openvino.detection import detection_rows, priors_per_cell
@@ -21,9 +21,9 @@ from tracer.dialects.openvino.legacy.layer import (
 from tracer.dialects.openvino.windows import output_sizes, read_window
 from tracer.dims import Dim
 from tracer.meanings import floats
-from tracer.meanings.contract import MatMul
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.layout import channels_first, spatial_letters
+from tracer.meanings.products import MatMul
 from tracer.meanings.reshaping import Flatten
 from tracer.meanings.resize import Resize
 from tracer.meanings.rounding import rounded
@@ -70,7 +70,7 @@ def other_convolution(op: Lowering) -> list[Ref]:
     kernel, window = _kernel_and_window(op)
     batch, _, *space = op.shape(op.input(0), len(kernel) + 2)
     shape = [batch, count(op, "output"), *output_sizes(op, window, space, kernel)]
-    return opaque(op, op.node.op.lower(), shape, cost="?")
+    return with_shapes(op, op.node.op.lower(), shape, cost="?")
 
 
 @layer("Pooling")
@@ -93,7 +93,9 @@ def fully_connected(op: Lowering) -> Ref:
     if op.rank(data) != 2 and len(op.declared().shape or ()) != op.rank(data):
         data = op.emit(Flatten(), data)
     elif op.rank(data) > 3:  # a result padded with axes of 1
-        return opaque(op, "dense", [op.shape(data)[0], op.shape(weights)[0], 1, 1], cost="?")[0]
+        return with_shapes(op, "dense", [op.shape(data)[0], op.shape(weights)[0], 1, 1], cost="?")[
+            0
+        ]
     product = op.emit(MatMul(transpose_right=True), data, weights)
     bias = blob(op, "biases", 2)
     return op.emit(Pointwise("add"), product, reshaped(op, bias, [-1])) if bias else product
@@ -182,9 +184,9 @@ def detection_output(op: Lowering) -> list[Ref]:
 
 @layer("SimplerNMS")
 def simpler_nms(op: Lowering) -> list[Ref]:
-    return opaque(op, "proposal", [count(op, "post_nms_topn"), 5])
+    return with_shapes(op, "proposal", [count(op, "post_nms_topn"), 5])
 
 
 @layer("NonMaxSuppression")
 def suppression(op: Lowering) -> list[Ref]:
-    return opaque(op, "nms", [size_from_port(op), 3], dtypes=["int32"])
+    return with_shapes(op, "nms", [size_from_port(op), 3], dtypes=["int32"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracer.dialects.idioms.tables import found_in
+from tracer.dialects.idioms.tables import lookup_by_handle
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.tensorflow.state.handles import (
     members,
@@ -56,7 +56,7 @@ def find(op: Lowering) -> list[Ref]:
     if not held or held[0].shape is None or held[1].shape is None:
         return op.stated(unknown_member(op, handle, dtype))
     if held[0].shape == held[1].shape == ():
-        return [found_in(op, handle, keys, default, dtype)]
+        return [lookup_by_handle(op, handle, keys, default, dtype)]
     if wanted.shape is None:
         return op.stated(Fact(dtype, None, None, wanted.cause))
     batch = wanted.shape[: max(len(wanted.shape) - len(held[0].shape), 0)]

@@ -59,7 +59,7 @@ class TargetRefusals(NamedTuple):
         return max(versions, key=releases.index, default=self.release.version)
 
 
-class Outlooks:
+class ReleaseFinder:
     """Works out which release of a target wrote a log. Logs seldom say, so the failure must show
     it.
     """

@@ -29,7 +29,7 @@ def picked(op: Lowering, data: Ref, places: Sequence[int]) -> Ref:
     return op.emit(Gather(), data, op.literal(places))
 
 
-def largest(op: Lowering, data: Ref, count: Ref, index_dtype: str | None) -> list[Ref]:
+def emit_top_k(op: Lowering, data: Ref, count: Ref, index_dtype: str | None) -> list[Ref]:
     """TensorFlow's top k, which it also uses to sort axes. Ties go to the earlier element."""
     if holds_sizes(data) and op.is_known(data) and op.is_known(count):
         numbers, kept = op.ints(data), op.integer(count)

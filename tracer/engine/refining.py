@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from math import inf
 
-from tracer.dims import Cause, CauseKind, Dim, Expr, symbols, unknown_cause, weight
+from tracer.dims import Cause, CauseKind, Dim, Expr, formula_length, symbols, unknown_cause
 from tracer.engine.given import GivenFacts
 from tracer.engine.limits import LARGEST_SIZE, bounded
 from tracer.facts.fact import Element, Fact, Items
@@ -57,7 +57,7 @@ def _fact_from_values(ref: Ref) -> Fact | None:
     return None if array is None else fact_of(array, ref.fact.dtype)
 
 
-def settle(scope: TraceScope, ref: Ref) -> None:
+def refine(scope: TraceScope, ref: Ref) -> None:
     """Keeps a result within the limits, and folds it if constants alone fix its sizes."""
     fact = ref.fact = bounded(scope, ref.fact)
     if Expr in map(type, fact.shape or ()) and ref.origin is None and ref.step:
@@ -65,8 +65,8 @@ def settle(scope: TraceScope, ref: Ref) -> None:
     ref.fact = _with_short_formulas(scope, fact)
 
 
-def is_settled(ref: Ref) -> bool:
-    """Whether `settle` and `add_symbols` have nothing to do, as for nearly every result."""
+def is_refined(ref: Ref) -> bool:
+    """Whether `refine` and `add_symbols` have nothing to do, as for nearly every result."""
     fact = ref.fact
     if fact.dtype is None or fact.shape is None or len(fact.shape) > MOST_RANK:
         return False
@@ -83,7 +83,7 @@ def is_settled(ref: Ref) -> bool:
 
 
 def _is_short(dim: Expr) -> bool:
-    return len(dim.terms) < 3 and weight(dim) <= _LONGEST_FORMULA
+    return len(dim.terms) < 3 and formula_length(dim) <= _LONGEST_FORMULA
 
 
 def _with_short_formulas(scope: TraceScope, fact: Fact) -> Fact:
@@ -96,7 +96,7 @@ def _with_short_formulas(scope: TraceScope, fact: Fact) -> Fact:
         fact = Fact(fact.dtype, fact.shape, contents, fact.cause, fact.held)
 
     def capped(dim: Expr) -> Dim:
-        if weight(dim) <= _LONGEST_FORMULA:
+        if formula_length(dim) <= _LONGEST_FORMULA:
             return dim
         by_data = [one.cause for one in symbols(dim) if one.cause.kind is not CauseKind.INPUT]
         long = scope.cause(CauseKind.UNTRACKED, "its formula grew too long")
@@ -149,7 +149,7 @@ def with_claims(scope: TraceScope, given: GivenFacts, fact: Fact, declared: Decl
     if fact.shape is None:
         if not _may_adopt(fact.cause):
             return fact
-        fact = Fact(fact.dtype, scope.blank(len(claims), fact.cause))
+        fact = Fact(fact.dtype, scope.unknown_shape(len(claims), fact.cause))
     elif len(claims) != len(fact.shape) or not any(map(unknown_cause, fact.shape)):
         return fact
     shape = []

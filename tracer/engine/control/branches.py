@@ -9,7 +9,7 @@ from functools import partial
 from tracer import dims
 from tracer.dialects.control import Arm
 from tracer.dims import CauseKind, Dim, Expr
-from tracer.dims.logic import tests
+from tracer.dims.logic import positive_factors
 from tracer.facts.joining import VARIES, joined
 from tracer.facts.scope import Broken
 from tracer.meanings.control import Choose
@@ -20,16 +20,16 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import BranchFindings, TraceScope
 
 
-def single(scope: TraceScope, ref: Ref) -> Dim | None:
+def only_element(scope: TraceScope, ref: Ref) -> Dim | None:
     """The one integer or bool that a tensor holds; None if its contents are unknown."""
     contents = scope.knowledge.refresh(ref.fact).contents
     only = contents[0] if contents and len(contents) == 1 else None
     return only if isinstance(only, int | Expr) else None
 
 
-def truth(scope: TraceScope, ref: Ref) -> Dim | None:
+def as_condition(scope: TraceScope, ref: Ref) -> Dim | None:
     """A one-element tensor as a condition: a dim that is 0 or 1. None if it is unknown."""
-    value = single(scope, ref)
+    value = only_element(scope, ref)
     if value is None or ref.fact.dtype == "bool":
         return value
     return dims.negation(dims.is_equal(value, 0))
@@ -37,12 +37,12 @@ def truth(scope: TraceScope, ref: Ref) -> Dim | None:
 
 def assume(scope: TraceScope, condition: Dim | None) -> None:
     """Learns that a condition holds. Call it inside `scope.attempt()`, which forgets it again."""
-    for test in tests(1 if condition is None else condition):
+    for test in positive_factors(1 if condition is None else condition):
         scope.knowledge.learn_nonnegative(test.args[0] - 1)
 
 
 def branch(scope: TraceScope, condition: Ref, then: Arm, otherwise: Arm) -> list[Ref]:
-    holds = truth(scope, condition)
+    holds = as_condition(scope, condition)
     if isinstance(holds, int):
         return list(then() if holds else otherwise())
     guards = [None, None] if holds is None else [holds, dims.negation(holds)]
@@ -50,7 +50,7 @@ def branch(scope: TraceScope, condition: Ref, then: Arm, otherwise: Arm) -> list
 
 
 def switch(scope: TraceScope, index: Ref, arms: Sequence[Arm]) -> list[Ref]:
-    place = single(scope, index)
+    place = only_element(scope, index)
     if isinstance(place, int):
         return list(arms[place if 0 <= place < len(arms) else -1]())
     guards = [None if place is None else dims.is_equal(place, i) for i in range(len(arms) - 1)]
@@ -99,10 +99,10 @@ def _all_arms(
     cause = scope.cause(CauseKind.UNTRACKED, "its branches give results of different rank")
     facts = [refresh(ref.fact) for ref in sound[-1][0]]
     for results, guard in reversed(sound[:-1]):
-        cover = partial(covering, scope, guard, {})
+        cover = partial(dim_for_both, scope, guard, {})
         facts = [joined(refresh(r.fact), fact, cover, cause) for r, fact in zip(results, facts)]
     operands = [chooser, *[ref for results, _ in sound for ref in results]]
-    return stated(scope, Choose(facts, picks, count), operands)
+    return step_results(scope, Choose(facts, picks, count), operands)
 
 
 def as_warning(finding: Finding) -> Finding:
@@ -112,7 +112,7 @@ def as_warning(finding: Finding) -> Finding:
     return replace(finding, severity="warning", in_branch=True)
 
 
-def covering(
+def dim_for_both(
     scope: TraceScope,
     guard: Dim | None,
     made: dict[tuple[Dim, Dim], Dim],
@@ -134,6 +134,6 @@ def covering(
     return made[first, second]
 
 
-def stated(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> list[Ref]:
+def step_results(scope: TraceScope, meaning: Meaning, operands: Sequence[Ref]) -> list[Ref]:
     """Makes a step, and gives its results."""
     return list(apply(scope, meaning, operands).results)

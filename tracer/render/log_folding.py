@@ -15,7 +15,7 @@ from tracer.steps.record import Visit
 _REASONS = {"repeat": "in repeats", "shapes": "on shapes and masks", "weights": "on constants"}
 
 
-class Fold:
+class LogFolding:
     """The hidden ops of one trace. The ops in `kept` are never hidden."""
 
     def __init__(self, trace: Trace, kept: Container[Visit | None]) -> None:

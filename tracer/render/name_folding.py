@@ -9,10 +9,10 @@ from functools import cache, partial
 from math import prod
 from typing import TypeAlias
 
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.graph import Value
-from tracer.render.ink import elided, safe
+from tracer.render.style import elided, safe
 from tracer.render.words import dim_text, fact_text, tuple_text
 from tracer.steps.record import Ref
 
@@ -33,7 +33,7 @@ def pattern(name: str) -> str:
     return _WORD.sub("a", _NUMBER.sub("0", name))
 
 
-def folded(names: Sequence[str]) -> str | None:
+def in_braces(names: Sequence[str]) -> str | None:
     """The names in braces, or None unless they are all combinations of a few words and numbers."""
     if len({*map(pattern, {_NUMBER.sub("0", name) for name in names})}) != 1:
         return None
@@ -58,7 +58,7 @@ def _choices(parts: Sequence[str]) -> str | None:
 
 def one_name(names: Sequence[str]) -> str:
     """A short text for any names: their form in braces, or else the first one and a count."""
-    if len(names) > 2 and (name := folded(names)):
+    if len(names) > 2 and (name := in_braces(names)):
         return elided(safe(name), 2 * _WIDEST_NAME)
     first = elided(safe(names[0]), _WIDEST_NAME)
     if len(names) == 2:
@@ -72,7 +72,7 @@ def ends_of(trace: Trace) -> dict[str, list[End]]:
     return {"input": inputs, "output": list(zip(main.graph.outputs, main.outputs))}
 
 
-def like_ends(
+def grouped_ends(
     ends: Sequence[End], notes: Mapping[Value, Hashable] | None = None
 ) -> list[tuple[str, list[End]]]:
     """Groups the inputs or outputs that can share a line, each group under one name.
@@ -84,7 +84,7 @@ def like_ends(
         (ref.fact.dtype, unnumbered(fact_text(ref.fact)), (notes or {}).get(value))
         for value, ref in ends
     ]
-    names = [title(value) for value, _ in ends]
+    names = [value_name(value) for value, _ in ends]
     return [
         (one_name([names[at] for at in group]), [ends[at] for at in group])
         for group in _similar_indices(names, kinds)
@@ -105,7 +105,7 @@ def _similar_indices(names: Sequence[str], kinds: Sequence[Hashable]) -> list[li
         numbered = [at for at in like if _NUMBER.search(names[at])]
         found: list[list[int]] = []
         for family in _split(numbered, lambda at: pattern(names[at])):
-            is_one = folded([names[at] for at in family])
+            is_one = in_braces([names[at] for at in family])
             found += [family] if is_one else _split(family, lambda at: _NUMBER.sub("", names[at]))
         found = [family for family in found if len(family) >= _FEWEST_NUMBERED]
         rest = sorted({*like}.difference(*found))
@@ -120,7 +120,7 @@ def _split(places: Iterable[int], key: Callable[[int], Hashable]) -> list[list[i
     return list(groups.values())
 
 
-def like_shape_text(like: Sequence[End]) -> str:
+def group_shape_text(like: Sequence[End]) -> str:
     """The shape of a group.
 
     Where each member has its own symbol, it shows the first and the last.

@@ -10,7 +10,7 @@ from tracer.schemas.record import Schema, SchemaPort
 DTypes: TypeAlias = Sequence[str | None]  # None: left out, or not known
 
 
-class Tie:
+class TypeGroup:
     """A group of one node's operands and results that must all have the same type."""
 
     __slots__ = ("allowed", "attribute", "operands", "ports", "results", "stated")
@@ -48,23 +48,23 @@ class Tie:
         return self.fixed or next(iter(self.types(operands)), None)
 
 
-def ties(
+def type_groups(
     schema: Schema,
     attributes: Mapping[str, Any],
     operands: int | Sequence[str],
     results: int,
-) -> list[Tie]:
+) -> list[TypeGroup]:
     """Groups a node's operands and results by the type variables of its schema.
 
     `operands` is their number, or their names in a format that passes them by name.
     """
-    found: dict[object, Tie] = {}
+    found: dict[object, TypeGroup] = {}
 
-    def group_of(port: SchemaPort, item: int) -> Tie:
+    def group_of(port: SchemaPort, item: int) -> TypeGroup:
         is_shared = port.type in schema.types and not port.is_mixed
         key = port.type if is_shared else (port.type, id(port), item)
         if key not in found:
-            made = found[key] = Tie(schema.types.get(port.type, frozenset([port.type])))
+            made = found[key] = TypeGroup(schema.types.get(port.type, frozenset([port.type])))
             if port.type in schema.types and (attribute := schema.attributes.get(port.type)):
                 stated = attributes.get(port.type, attribute.default_type)
                 if port.is_mixed:
@@ -86,9 +86,9 @@ def ties(
     return list(found.values())
 
 
-def stated_type_group(stated: tuple[int, str]) -> Tie:
+def stated_type_group(stated: tuple[int, str]) -> TypeGroup:
     """A group for one operand whose type the op itself states, given as (index, type)."""
-    group = Tie(None)
+    group = TypeGroup(None)
     group.operands, group.ports, group.stated = [stated[0]], [""], stated[1]
     return group
 

@@ -24,7 +24,7 @@ _LAYER_NUMBER = (
 
 
 @dataclass(frozen=True, slots=True)
-class Ink:
+class TextStyle:
     """How to write for one output: with colour or without, and within which width.
 
     Call it with a role, such as "error", to colour a text.

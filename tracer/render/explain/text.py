@@ -23,13 +23,13 @@ from tracer.render.causes import condition_texts
 from tracer.render.conditions import conditions_line
 from tracer.render.explain.advice import HEADLINES, advice_for
 from tracer.render.explain.inputs import input_lines, listing
-from tracer.render.explain.outlook import TargetRefusals
+from tracer.render.explain.refusals import TargetRefusals
 from tracer.render.explain.shapes import comparison, next_step
-from tracer.render.ink import elided, safe
 from tracer.render.names import DisplayNames
-from tracer.render.targets import causes
+from tracer.render.style import elided, safe
+from tracer.render.targets import problem_groups
 from tracer.render.type_origin import setter_text
-from tracer.render.words import joined, plural, some
+from tracer.render.words import first_few, joined, plural
 from tracer.steps.finding import Finding
 from tracer.steps.record import Visit
 from tracer.targets.answer import TargetAnswer
@@ -128,14 +128,14 @@ class _ExplanationWriter:
             visits = [one for one in self.trace.visits() if not one.bodies]
             ops = {one.node.op: None for one in visits if odd_operand(one, dtype)}
             if others := [safe(op) for op in ops if op not in blamed]:
-                yield f"these also get {dtype}, and may be next: {some(others, _MOST_ALIKE)}"
+                yield f"these also get {dtype}, and may be next: {first_few(others, _MOST_ALIKE)}"
 
     def _odd_type(self) -> str | None:
         ref = self.blames and odd_operand(self.blames[0].visit, self.failure.dtype("given"))
         return ref.fact.dtype if ref else None
 
     def _refusal_lines(self, refusals: TargetRefusals) -> Iterator[str]:
-        found = causes(TargetAnswer(refusals.release, refusals.problems))
+        found = problem_groups(TargetAnswer(refusals.release, refusals.problems))
         ending = ":" if found else " nothing in this file."
         verb = "leaves to the CPU" if self.kind is MessageKind.FALLBACK else "refuses"
         yield f"{refusals.release}, by its table, {verb}{ending}"
@@ -205,7 +205,7 @@ class _ExplanationWriter:
         if kind is MessageKind.MISSING_FILE:
             if files := [safe(one) for one in model.weight_files]:
                 state = "" if model.missing_files else ", and here nothing is missing"
-                yield f"the model keeps its weights in {some(files)}{state}"
+                yield f"the model keeps its weights in {first_few(files)}{state}"
         elif kind is MessageKind.NEWER_FILE:
             about = model.about()
             versions = [f"{key} {value}" for key, value in about.versions.items()]
@@ -298,8 +298,8 @@ class _ExplanationWriter:
     def _some(self, visits: Sequence[Visit], most: int) -> str:
         """The names of the first few ops, and the source lines of them all."""
         sources = dict.fromkeys(filter(None, [visit.node.origin.source for visit in visits]))
-        lines = f", at {safe(some(list(sources)))}" if sources else ""
-        return some([self._op(visit) for visit in visits], most) + lines
+        lines = f", at {safe(first_few(list(sources)))}" if sources else ""
+        return first_few([self._op(visit) for visit in visits], most) + lines
 
 
 def _function(visit: Visit) -> str:

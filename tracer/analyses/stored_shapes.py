@@ -8,7 +8,7 @@ from tracer.analyses.sizes import input_symbols
 from tracer.dims import CauseKind, Expr, Symbol, symbols
 from tracer.engine.claims import Claim, claims, contradicts
 from tracer.engine.input_shapes import with_inputs
-from tracer.engine.naming import title
+from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.engine.run import run
 from tracer.facts.fact import Shape
@@ -111,7 +111,7 @@ def _start_of_loss(ref: Ref | None, lost: dict[Ref, tuple[Visit, Claim, int]]) -
 def _fixed_inputs(trace: Trace) -> dict[str, list[int]]:
     """Input sizes at which every shape is constant, if a batch of 1 is enough for that."""
     inputs = {
-        title(ref.native): [1 if axis == 0 else size for axis, size in enumerate(shape)]
+        value_name(ref.native): [1 if axis == 0 else size for axis, size in enumerate(shape)]
         for ref in trace.main.inputs
         if (shape := ref.fact.shape) and input_symbols(shape[0])
     }

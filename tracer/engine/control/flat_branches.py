@@ -9,9 +9,16 @@ from functools import partial, reduce
 from typing import TypeAlias
 
 from tracer import dims
-from tracer.dialects.gates import require
+from tracer.dialects.dataflow import require
 from tracer.dims import CauseKind, Dim
-from tracer.engine.branches import as_warning, assume, covering, single, stated, truth
+from tracer.engine.control.branches import (
+    as_condition,
+    as_warning,
+    assume,
+    dim_for_both,
+    only_element,
+    step_results,
+)
 from tracer.facts.fact import Fact
 from tracer.facts.joining import joined
 from tracer.ir.graph import Node, Value
@@ -33,10 +40,10 @@ class GuardedChoice:
 
 
 # Choices in the order in which they were made; None for what is dead.
-Guard: TypeAlias = tuple[GuardedChoice, ...] | None
+BranchGuard: TypeAlias = tuple[GuardedChoice, ...] | None
 
 
-class Guards:
+class BranchGuards:
     """The choices that each node depends on, in one pass over one loop level.
 
     A node that depends on none runs whenever its level does.
@@ -44,11 +51,11 @@ class Guards:
 
     def __init__(self, scope: TraceScope) -> None:
         self._scope = scope
-        self._guards: dict[Value | Node | None, Guard] = {}
+        self._guards: dict[Value | Node | None, BranchGuard] = {}
         # The errors under each guard, with the warnings that were given in their place.
         self._failures: list[tuple[frozenset[GuardedChoice], Finding, Finding]] = []
 
-    def of_node(self, node: Node) -> Guard:
+    def of_node(self, node: Node) -> BranchGuard:
         if not self._guards:
             return ()
         picks: dict[Ref, GuardedChoice] = {}
@@ -60,21 +67,21 @@ class Guards:
                 return None
         return tuple(picks.values())
 
-    def of_merge(self, node: Node) -> Guard:
+    def of_merge(self, node: Node) -> BranchGuard:
         """The choices that all of a merge's operands share, leaving out those that never arrive."""
         live = [
             guard for value in node.inputs if (guard := self._guards.get(value, ())) is not None
         ]
         return tuple([c for c in live[0] if all(c in guard for guard in live)]) if live else None
 
-    def mark(self, sources: Sequence[Value | Node | None], guard: Guard) -> None:
+    def mark(self, sources: Sequence[Value | Node | None], guard: BranchGuard) -> None:
         if guard != ():
             self._guards.update(dict.fromkeys(sources, guard))
 
-    def fork(self, node: Node, chooser: Ref, guard: Guard) -> None:
+    def fork(self, node: Node, chooser: Ref, guard: BranchGuard) -> None:
         if guard is None:
             return
-        chooser = original(chooser)
+        chooser = copied_from(chooser)
         for output, condition in enumerate(self._conditions(chooser, len(node.outputs))):
             if isinstance(condition, int):
                 self.mark([node.outputs[output]], guard if condition else None)
@@ -85,16 +92,16 @@ class Guards:
 
     def _conditions(self, chooser: Ref, count: int) -> Sequence[Dim | None]:
         if chooser.fact.dtype == "bool" and count == 2:
-            holds = truth(self._scope, chooser)
+            holds = as_condition(self._scope, chooser)
             return [None, None] if holds is None else [dims.negation(holds), holds]
-        place = single(self._scope, chooser)
+        place = only_element(self._scope, chooser)
         if place is None:
             return [None] * count
         picked = [dims.is_equal(place, output) for output in range(count - 1)]
         return [*picked, 1 - sum(picked)]  # an index that is out of range takes the last
 
     @contextmanager
-    def under(self, guard: Guard) -> Iterator[None]:
+    def under(self, guard: BranchGuard) -> Iterator[None]:
         """Traces nodes that run only after these choices.
 
         What is learned inside is forgotten afterwards. Errors become warnings, and are dropped if
@@ -146,14 +153,18 @@ class Guards:
         refresh, cause = scope.knowledge.refresh, scope.cause(CauseKind.JOIN)
         fact = refresh(sound[-1][1].fact)
         for _, ref, condition in reversed(sound[:-1]):
-            fact = joined(refresh(ref.fact), fact, partial(covering, scope, condition, {}), cause)
+            fact = joined(
+                refresh(ref.fact), fact, partial(dim_for_both, scope, condition, {}), cause
+            )
         facts, places = [fact, Fact("int32", ())], [place for place, _, _ in sound]
         choices = [own[0] for place, own, _ in arms if own and place in places]
         picks = [choice.output for choice in choices]
         if len({*picks}) < len(sound) or len({choice.chooser for choice in choices}) > 1:
-            return stated(scope, Stated("merge", facts), [ref for _, ref, _ in sound])
+            return step_results(scope, Stated("merge", facts), [ref for _, ref, _ in sound])
         results = [one for at, ref, _ in sound for one in (ref, Ref(Fact("int32", (), (at,))))]
-        return stated(scope, Choose(facts, picks, max(picks) + 1), [choices[0].chooser, *results])
+        return step_results(
+            scope, Choose(facts, picks, max(picks) + 1), [choices[0].chooser, *results]
+        )
 
     def _arms(self, node: Node) -> list[tuple[int, list[GuardedChoice], tuple[GuardedChoice, ...]]]:
         """Each live operand's place, the choices that set it apart, and its whole guard."""
@@ -173,7 +184,7 @@ class Guards:
         ]
 
 
-def original(ref: Ref) -> Ref:
+def copied_from(ref: Ref) -> Ref:
     """What a tensor is a copy of."""
     while ref.step and type(ref.step.meaning) is Copy:
         ref = ref.step.operands[0]

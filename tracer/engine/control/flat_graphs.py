@@ -10,14 +10,14 @@ from functools import cached_property
 from math import inf
 from typing import Protocol
 
-from tracer.dialects import gates
+from tracer.dialects import dataflow
 from tracer.dialects.registry import rule_for
 from tracer.dims import Cause, CauseKind
-from tracer.engine.branches import stated
-from tracer.engine.guards import Guards, original
-from tracer.engine.limits import Expansion
-from tracer.engine.loops import Loop
-from tracer.engine.nesting import LoopLevel, nested, split_at_test
+from tracer.engine.control.branches import step_results
+from tracer.engine.control.flat_branches import BranchGuards, copied_from
+from tracer.engine.control.flat_loops import LoopLevel, nested, split_at_test
+from tracer.engine.control.loops import Loop
+from tracer.engine.limits import InlinedOps
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Graph, Node, Value
@@ -33,7 +33,7 @@ class NodeWalker(Protocol):
 
     scope: TraceScope
     refs: dict[Value, Ref]
-    expansion: Expansion
+    expansion: InlinedOps
 
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]: ...
 
@@ -42,10 +42,10 @@ class NodeWalker(Protocol):
     def bind(self, visit: Visit, results: Sequence[Ref | None], cause: Cause | None) -> None: ...
 
 
-def walk_frames(walker: NodeWalker, graph: Graph, parent: Visit | None) -> list[Visit]:
+def walk_flat_graph(walker: NodeWalker, graph: Graph, parent: Visit | None) -> list[Visit]:
     flat = _FlatWalk(walker, graph, parent)
     top = nested(graph, flat.rules)
-    return flat.walk(top, top.nodes, Guards(walker.scope))
+    return flat.walk(top, top.nodes, BranchGuards(walker.scope))
 
 
 class _FlatWalk:
@@ -60,11 +60,11 @@ class _FlatWalk:
     def ranks(self) -> dict[Node, int]:
         return ranks_from_outputs(self.graph)
 
-    def walk(self, frame: LoopLevel, nodes: Sequence[Node], guards: Guards) -> list[Visit]:
+    def walk(self, frame: LoopLevel, nodes: Sequence[Node], guards: BranchGuards) -> list[Visit]:
         visits: list[Visit] = []
         for node in nodes:
             rule = self.rules.get(node)
-            is_merge = rule is gates.merge and bool(node.inputs)
+            is_merge = rule is dataflow.merge and bool(node.inputs)
             guard = guards.of_merge(node) if is_merge else guards.of_node(node)
             errors = guards.errors_of_all(node) if is_merge else []
             if guard == ():
@@ -77,13 +77,17 @@ class _FlatWalk:
             visits += made
             exits = frame.loops[node].exits if node in frame.loops else ()
             guards.mark([node, *node.outputs, *exits], guard)
-            chooser = made[0].inputs[1] if rule is gates.fork and len(made[0].inputs) > 1 else None
+            chooser = (
+                made[0].inputs[1] if rule is dataflow.fork and len(made[0].inputs) > 1 else None
+            )
             # Both ways out of a loop's own fork are taken, each in its time.
             if chooser and not (frame.test and chooser.value in frame.test.outputs):
                 guards.fork(node, chooser, guard)
         return visits
 
-    def _visits(self, frame: LoopLevel, node: Node, is_merge: bool, guards: Guards) -> list[Visit]:
+    def _visits(
+        self, frame: LoopLevel, node: Node, is_merge: bool, guards: BranchGuards
+    ) -> list[Visit]:
         if loop := frame.loops.get(node):
             back_edges = self.graph.back_edges
             if loop.test and not any(back_edges.issuperset(one.inputs) for one in loop.merges):
@@ -112,7 +116,7 @@ class _FlatLoop:
     def __init__(self, flat: _FlatWalk, frame: LoopLevel, test: Node) -> None:
         self._flat, self._frame, self._walker = flat, frame, flat.walker
         self._header, self._rest = split_at_test(frame)
-        self._guards = Guards(flat.walker.scope)
+        self._guards = BranchGuards(flat.walker.scope)
         # Each pass is kept as this visit's body, so that `Loop` can pick the one to show.
         self._site = Visit(test, flat.parent)
         self._entries: dict[Node, Ref] = {}
@@ -148,14 +152,14 @@ class _FlatLoop:
         scope = self._walker.scope
         # Of these nothing is known, so no branch can be decided as if for the first iteration.
         blank = Fact(None, None, None, scope.cause(CauseKind.JOIN))
-        entry = stated(scope, LoopStart([blank] * len(self._changing)), ())
+        entry = step_results(scope, LoopStart([blank] * len(self._changing)), ())
         with scope.attempt():
             self._test(entry)
             made = self._body(None, entry)
         return [
             merge
             for merge, before, after in zip(self._changing, entry, made)
-            if original(before) is not original(after)
+            if copied_from(before) is not copied_from(after)
         ]
 
     def _test(self, carried: list[Ref]) -> Ref:
@@ -163,12 +167,13 @@ class _FlatLoop:
         walker.expansion.add(len(frame.nodes), walker.scope)
         shown = TracedBody(flat.graph, carried, [])
         self._site.bodies = (shown,)
-        self._guards = Guards(walker.scope)
+        self._guards = BranchGuards(walker.scope)
         for merge, ref in (self._entries | dict(zip(self._changing, carried))).items():
             visit = flat.start(merge, ())
             visit.inputs = [self._entries[merge]]
             flat.finish(
-                visit, [ref, *stated(walker.scope, Stated("place", [Fact("int32", ())]), [ref])]
+                visit,
+                [ref, *step_results(walker.scope, Stated("place", [Fact("int32", ())]), [ref])],
             )
             shown.visits.append(visit)
         shown.visits += flat.walk(frame, self._header, self._guards)
@@ -202,7 +207,7 @@ class _FlatLoop:
         leaving = {
             value: merged[node.inputs[0]]
             for node in frame.nodes
-            if flat.rules.get(node) is gates.fork and node.inputs and node.inputs[0] in merged
+            if flat.rules.get(node) is dataflow.fork and node.inputs and node.inputs[0] in merged
             for value in node.outputs
         }
         visits = []

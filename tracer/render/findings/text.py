@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from tracer.analyses.report import Report
 from tracer.render.findings.errors import failure_text
 from tracer.render.findings.notices import notice_lines
-from tracer.render.ink import Ink, safe
 from tracer.render.names import DisplayNames
-from tracer.render.words import contents_text, fact_text, some
+from tracer.render.style import TextStyle, safe
+from tracer.render.words import contents_text, fact_text, first_few
 from tracer.steps.finding import Finding, TypeFinding
 from tracer.steps.record import Ref
 
@@ -43,7 +43,7 @@ def errors_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda one: SEVERITIES.index(one.severity))
 
 
-def tell(report: Report, finding: Finding, names: DisplayNames) -> FindingText:
+def finding_text(report: Report, finding: Finding, names: DisplayNames) -> FindingText:
     """Puts a finding into words, with its diagnosis if the report has one."""
     if isinstance(finding, TypeFinding):
         text = _type_finding_text(report, finding, names)
@@ -62,23 +62,23 @@ def tell(report: Report, finding: Finding, names: DisplayNames) -> FindingText:
         text.lines.append(f"what to do: {safe(finding.advice)}")
     if finding.repeats:
         others = list(dict.fromkeys(names.op(visit) for visit in finding.repeats))
-        text.lines.append(f"likewise at {some(others)}")
+        text.lines.append(f"likewise at {first_few(others)}")
     return text
 
 
 def finding_lines(
-    report: Report, findings: list[Finding], names: DisplayNames, ink: Ink
+    report: Report, findings: list[Finding], names: DisplayNames, style: TextStyle
 ) -> Iterator[str]:
     """The findings with errors last, where a terminal leaves them in view."""
     for finding in sorted(findings, key=lambda one: -SEVERITIES.index(one.severity)):
-        text = tell(report, finding, names)
+        text = finding_text(report, finding, names)
         label, code = f"{finding.severity}:", f"[{finding.code}]"
-        headline = "\n".join(ink.wrapped(f"{label} {text.headline}  {code}"))
+        headline = "\n".join(style.wrapped(f"{label} {text.headline}  {code}"))
         middle = headline.removeprefix(label).removesuffix(code)
-        yield f"{ink(finding.severity, label)}{middle}{ink('faint', code)}"
+        yield f"{style(finding.severity, label)}{middle}{style('faint', code)}"
         for line in text.lines:
-            parts = ink.wrapped(f"  {line}")
-            yield from ([ink("fix", part) for part in parts] if line.startswith("fix") else parts)
+            parts = style.wrapped(f"  {line}")
+            yield from ([style("fix", part) for part in parts] if line.startswith("fix") else parts)
 
 
 def _operand_lines(report: Report, error: Finding, names: DisplayNames) -> Iterator[str]:

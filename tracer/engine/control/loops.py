@@ -9,8 +9,8 @@ from math import inf
 from tracer import dims
 from tracer.dialects.control import LoopBody, LoopTest
 from tracer.dims import CauseKind, Dim
-from tracer.engine.branches import as_warning, stated, truth
-from tracer.engine.widening import LoopCarried
+from tracer.engine.control.branches import as_condition, as_warning, step_results
+from tracer.engine.control.widening import LoopCarried
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Broken, Unknowable
 from tracer.meanings.control import LoopEnd, LoopStart
@@ -80,16 +80,16 @@ class Loop:
         results = [scope.knowledge.refresh(fact) for fact in (*finals, *stacks)]
         most = OPEN if self._limit is None else self._limit
         limit = literal(Fact("int64", (), (most,)))
-        return stated(scope, LoopEnd(results), [*made, *steering, limit])
+        return step_results(scope, LoopEnd(results), [*made, *steering, limit])
 
     def _iteration(
         self, number: Dim, facts: Sequence[Fact]
     ) -> tuple[Dim | None, Sequence[Ref], tuple[Ref, Ref]]:
         """Whether it runs, the body's results, and the tensors of its number and its test."""
         scope, start = self._scope, LoopStart([Fact("int64", (), (number,)), *facts])
-        counter, *refs = stated(scope, start, self._entry)
+        counter, *refs = step_results(scope, start, self._entry)
         test = self._test(refs) if self._test else literal(Fact("bool", (), (1,)))
-        condition = truth(scope, test)
+        condition = as_condition(scope, test)
         made = self._body(counter, refs)
         if len(made) < len(refs):
             scope.fail_invalid(f"its body takes {len(refs)} values and gives {len(made)}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tracer.dialects import gates
+from tracer.dialects import dataflow
 from tracer.dialects.registry import Rule
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
@@ -38,19 +38,21 @@ def nested(graph: Graph, rules: Mapping[Node, Rule | None]) -> LoopLevel:
         sources = [home.get(source, top) for source in (*node.inputs, *node.after)]
         frame = seen_in = max(sources, key=lambda one: one.depth, default=top)
         rule = rules.get(node)
-        if rule is gates.leave and frame.outer:
+        if rule is dataflow.leave and frame.outer:
             frame.exits.append(node)
             seen_in = frame.outer
-        elif rule is gates.merge and frame.outer and not graph.back_edges.isdisjoint(node.inputs):
+        elif (
+            rule is dataflow.merge and frame.outer and not graph.back_edges.isdisjoint(node.inputs)
+        ):
             frame.merges.append(node)
         else:
             frame.nodes.append(node)
-        if rule is gates.loop_test:
+        if rule is dataflow.loop_test:
             frame.test = node
-        elif rule is gates.enter:
+        elif rule is dataflow.enter:
             if frame.depth >= _MOST_NESTED:
                 raise InputError(f"its loops are nested more than {_MOST_NESTED} deep")
-            name = str(node.attributes.get(gates.FRAME))
+            name = str(node.attributes.get(dataflow.FRAME))
             seen_in = frames.setdefault((frame, name), LoopLevel(name, frame, frame.depth + 1))
         home.update(dict.fromkeys((node, *node.outputs), seen_in))
     for (outer, _), frame in sorted(frames.items(), key=lambda item: -item[1].depth):

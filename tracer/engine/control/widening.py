@@ -10,8 +10,8 @@ from math import inf
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, Expr
-from tracer.dims.expr import bare
-from tracer.dims.logic import tests
+from tracer.dims.expr import as_expr
+from tracer.dims.logic import positive_factors
 from tracer.facts.fact import Fact, Items
 from tracer.facts.joining import VARIES, joined
 from tracer.steps.scope import TraceScope
@@ -82,14 +82,14 @@ class LoopCarried:
         """For how many iterations a condition holds; None unless its symbols step evenly."""
         counts = []
         strides = self.strides()
-        for test in tests(condition):
+        for test in positive_factors(condition):
             margin = test.args[0]
             first = dims.substitute(margin, _by_name({s: self.starts[s] for s in strides}))
             drop = margin - dims.substitute(
                 margin, _by_name({s: s + k for s, k in strides.items()})
             )
             is_linear = isinstance(margin, Expr) and not any(
-                atom.args and self.varies(bare(atom)) for atom in margin.atoms()
+                atom.args and self.varies(as_expr(atom)) for atom in margin.atoms()
             )
             if not is_linear or self.varies(first) or self.varies(drop) or dims.least(drop) < 1:
                 return None

@@ -1,14 +1,14 @@
 """Rules for TensorFlow 1 style control flow, where branches and loops are edges of a flat graph.
 
-A dialect registers these rules under its own op names. `tracer.engine.frames` recognises a node by
-its rule, and handles everything that involves more than one node.
+A dialect registers these rules under its own op names. `tracer.engine.control.flat_graphs`
+recognises a node by its rule, and handles everything that involves more than one node.
 """
 
 from __future__ import annotations
 
 from tracer.dialects.lowering import Lowering
 from tracer.dims import Dim
-from tracer.dims.logic import tests
+from tracer.dims.logic import positive_factors
 from tracer.facts.scope import Scope
 from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref
@@ -46,5 +46,5 @@ def merge(op: Lowering) -> list[Ref]:
 
 def require(scope: Scope, condition: Dim | None) -> None:
     """Records a condition on sizes that the model asserts, as a requirement."""
-    for test in tests(1 if condition is None else condition):
+    for test in positive_factors(1 if condition is None else condition):
         scope.at_most(1, test.args[0])

@@ -14,7 +14,7 @@ from tracer.ir.graph import Model
 
 
 @dataclass(slots=True, eq=False)
-class Remembered(Model):
+class ReloadableModel(Model):
     """A model that the Python API has read, and how to find or write its files again."""
 
     choices: Choices = field(default_factory=Choices)
@@ -24,15 +24,15 @@ class Remembered(Model):
     path: str = ""  # the working directory may change
 
 
-def from_file(model: Model, choices: Choices) -> Remembered:
+def from_file(model: Model, choices: Choices) -> ReloadableModel:
     files = map(os.path.abspath, files_under([model.name], [model]))
     stamps, path = stamps_of(list(files)), os.path.abspath(model.name)
     return replace(from_memory(model, choices, {}), stamps=stamps, path=path)
 
 
-def from_memory(model: Model, choices: Choices, files: Mapping[str, Bytes]) -> Remembered:
+def from_memory(model: Model, choices: Choices, files: Mapping[str, Bytes]) -> ReloadableModel:
     own = {one.name: getattr(model, one.name) for one in fields(Model)}
-    return Remembered(**own, choices=choices, files=files)
+    return ReloadableModel(**own, choices=choices, files=files)
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def on_disk(model: Model) -> Iterator[None]:
     """Inside this context, the model's name is a path to its file. Raises InputError."""
     from tempfile import TemporaryDirectory
 
-    if not isinstance(model, Remembered) or not (model.files or model.path):
+    if not isinstance(model, ReloadableModel) or not (model.files or model.path):
         is_layers = any(node.dialect == "keras" for node in model.graph.nodes)
         way = "pass (model, example_inputs)" if is_layers else "save it, and pass the path"
         raise InputError(f"{model.name} cannot be run as it is; {way}")
