@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
+
+from msgspec import Struct
 
 from tracer.analyses.data_sizes import examine_with_data_sizes
 from tracer.engine.record import Options
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
 Progress: TypeAlias = Callable[[str], None]
 
 
-@dataclass(slots=True)
-class OneModel:
+class OneModel(Struct):
     load: Callable[[], Model]
     options: Options
     paths: Sequence[str] = ()  # empty for a model that is in memory
@@ -38,8 +38,7 @@ class OneModel:
         return sheet
 
 
-@dataclass(slots=True)
-class TwoModels:
+class TwoModels(Struct):
     opened: Callable[[Progress], Alignment]
     paths: Sequence[str] = ()
 

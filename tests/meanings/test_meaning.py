@@ -1,6 +1,6 @@
 from tracer.meanings.elementwise import Copy
-from tracer.meanings.meaning import Meaning
 from tracer.meanings.movement import Concat
+from tracer.meanings.reduce import Softmax
 from tracer.meanings.shape_only import Opaque
 
 
@@ -10,9 +10,7 @@ def test_meanings_are_equal_if_their_kinds_and_fields_are():
     assert repr(Concat(1)).startswith("Concat(axis=1")
 
 
-def test_a_meaning_that_declares_no_fields_equals_only_itself():
-    class Own(Meaning):
-        pass
-
-    one = Own()
-    assert one == one != Own()
+def test_a_hint_takes_no_part_in_equality():
+    assert Softmax([1]) == Softmax([1], zeroes_masked=True)
+    assert not Softmax([1]) != Softmax([1], zeroes_masked=True)  # noqa: SIM202
+    assert Softmax([1]) != Softmax([0])

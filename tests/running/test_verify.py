@@ -2,10 +2,10 @@
 
 import sys
 import types
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tests.running.here import noise
 from tracer.facts.fact import Fact

@@ -1,11 +1,11 @@
 """The checker, with the small delegate that the manual makes up, and with branches."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tests.dialects.tflite.building import ints, new_model, ones
 from tests.targets.runtimes import traced

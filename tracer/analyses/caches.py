@@ -6,8 +6,10 @@ A cache is explicit if the caller feeds an output back in. Otherwise it is kept 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.analyses.cost import byte_count
@@ -33,8 +35,7 @@ class CacheTensor(NamedTuple):
     writer: Step | None  # the step that appends to it; None if each run replaces it
 
 
-@dataclass(eq=False, repr=False)
-class Cache:
+class Cache(Struct, eq=False):
     """The cache tensors that have the same `is_explicit` and `is_appended`."""
 
     tensors: Sequence[CacheTensor]
@@ -42,6 +43,8 @@ class Cache:
     is_appended: bool  # runs add to it, as to keys and values; otherwise they replace it
     token_bytes: Dim | None  # the bytes that one more token adds, with a free batch taken as 1
     byte_count: int | None  # None unless its size is fixed
+
+    __repr__ = object.__repr__
 
 
 def caches(trace: Trace) -> list[Cache]:

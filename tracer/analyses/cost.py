@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import accumulate
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.analyses.parameters import constants_of, parameter_counts, stored_bytes
@@ -24,8 +25,7 @@ from tracer.steps.record import Ref, TracedBody, Visit
 TYPICAL_SIZE = 256
 
 
-@dataclass(slots=True)
-class OpCost:
+class OpCost(Struct):
     """What one op costs, or a sum of that over several ops."""
 
     ops: int = 0
@@ -35,8 +35,7 @@ class OpCost:
     uncounted: int = 0  # ops whose MACs are not known, and so are missing from the sum
 
 
-@dataclass(slots=True)
-class PeakMemory:
+class PeakMemory(Struct):
     """The most bytes of activations that are alive at once, and the op at which that happens."""
 
     byte_count: Dim

@@ -5,7 +5,7 @@ The model can still give any other size, so shapes keep the symbol and only cost
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.analyses.report import Report, examine

@@ -7,8 +7,9 @@ replay sees only a template of each operand, so ops with equal templates share o
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.dims import Cause, CauseKind, Dim, Expr
@@ -47,8 +48,7 @@ REPLAYS = (
 )
 
 
-@dataclass(slots=True, eq=False)
-class Formula:
+class Formula(Struct, eq=False):
     """One size of a result, in terms of fresh symbols."""
 
     dim: Expr

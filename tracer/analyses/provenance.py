@@ -7,8 +7,9 @@ which gives the op's formula. The symbols in that formula are the dim's parents.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.analyses.formulas import (
@@ -43,8 +44,7 @@ class SizePlace(NamedTuple):
         return number_in(self.ref.fact, self.index, self.in_contents)
 
 
-@dataclass(slots=True)
-class SizeLink:
+class SizeLink(Struct):
     """How one size is computed from its parents. It has no formula at a source or an opaque op."""
 
     formula: Dim | None = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from tracer.analyses.cycles import with_cycles
 from tracer.analyses.diagnose.repeats import without_repeats
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 _MOST_EXAMINED = 4  # errors after the first; each costs several traces
 
 
-@dataclass(eq=False, repr=False)
-class Report:
+class Report(Struct, eq=False):
     """A trace and its default analyses."""
 
     trace: Trace
@@ -33,6 +33,8 @@ class Report:
     conditions: Conditions
     roles: dict[Ref, Roles]
     diagnoses: dict[Finding, Diagnosis] = field(default_factory=dict)
+
+    __repr__ = object.__repr__
 
     @property
     def errors(self) -> list[Finding]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
@@ -31,8 +33,7 @@ _PASSES: Mapping[str, Sequence[Callable[[StepGraph], StepGraph]]] = {
 _FOLDING = ("constants", "sizes")
 
 
-@dataclass(slots=True)
-class Simplified:
+class Simplified(Struct):
     trace: Trace  # its main body has the ops that are left
     counts: dict[str, int]  # of the ops that each pass removed; constants are no ops
 

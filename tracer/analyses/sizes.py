@@ -9,9 +9,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from math import inf, lcm
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.analyses.relations import shortened_requirements
@@ -28,8 +29,7 @@ _MOST_RELATIONS = 500
 _FAR = 1 << 24  # a size beyond every threshold that a model has
 
 
-@dataclass(slots=True)
-class AllowedSizes:
+class AllowedSizes(Struct):
     """The sizes that one input symbol can have: from `low` to `high`, with size % period in
     `residues`.
     """
@@ -43,8 +43,7 @@ class AllowedSizes:
     also: Sequence[int] = ()  # sizes below `low` that work too, as when every map shrinks to 1
 
 
-@dataclass(slots=True)
-class Conditions:
+class Conditions(Struct):
     """All that a model requires of its input sizes."""
 
     allowed: list[AllowedSizes] = field(default_factory=list)

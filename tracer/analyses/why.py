@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.analyses.provenance import Provenance, SizeLink, SizePlace
 from tracer.analyses.type_origin import TypeOrigins
@@ -32,8 +33,7 @@ _MOST_ELEMENTS = 8
 _MOST_OFFERED = 6
 
 
-@dataclass(slots=True)
-class DimOriginLine:
+class DimOriginLine(Struct):
     """One line of the answer: the place where a number is made, and the copies that lead to it."""
 
     depth: int  # it grows where a formula has several parents
@@ -45,8 +45,7 @@ class DimOriginLine:
     is_repeat: bool = False  # it is already explained above
 
 
-@dataclass(slots=True)
-class DimOrigins:
+class DimOrigins(Struct):
     """Where each dim of one tensor comes from."""
 
     ref: Ref

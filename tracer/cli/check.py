@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from glob import glob
 from multiprocessing import active_children, parent_process
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer.analyses.lints import lints
 from tracer.analyses.report import examine
@@ -47,8 +49,7 @@ _EPILOG = (
 _MOST_JOBS = 61  # Windows can wait for no more processes
 
 
-@dataclass(slots=True)
-class CheckResult:
+class CheckResult(Struct):
     """What a worker process found in one model, ready to print."""
 
     path: str

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
 
 from tracer.cli.arguments import CommandParser, by_name, options_from
 from tracer.cli.running import IMAGE_FLAGS, images_from, settings_from

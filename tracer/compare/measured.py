@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from math import log10
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.compare.record import Status
 from tracer.compare.thresholds import SLIGHT_FACTOR, TOLERANCE
@@ -16,8 +17,7 @@ def is_quantised(precision: str) -> bool:
     return precision.startswith("int")
 
 
-@dataclass(slots=True, eq=False)
-class Measured:
+class Measured(Struct, eq=False):
     """The error between two matching tensors. The figures are NaN if their sizes differ."""
 
     before: Ref
@@ -43,8 +43,7 @@ class AxisPart(NamedTuple):
     max_error: float
 
 
-@dataclass(slots=True)
-class Classes:
+class Classes(Struct):
     """Sums over rows of scores. A row is a sample's, a token's or a pixel's."""
 
     rows: int = 0
@@ -63,8 +62,7 @@ class Classes:
         return None if self.divergence is None else self.divergence / self.rows
 
 
-@dataclass(slots=True, eq=False)
-class ScoredOutput:
+class ScoredOutput(Struct, eq=False):
     """The figures of one output over all samples."""
 
     whole: Measured  # it agrees if no limit ratio is over 1
@@ -112,8 +110,7 @@ class RoundedTensor(NamedTuple):
 MeasuredCause: TypeAlias = HalfOverflow | CoarseWeights | RoundedTensor  # see docs/accuracy.md
 
 
-@dataclass(slots=True, eq=False)
-class OwnError:
+class OwnError(Struct, eq=False):
     """What one layer adds to the error, on the inputs that it really got."""
 
     before: Sequence[Visit]
@@ -148,8 +145,7 @@ class FloatLayers(NamedTuple):
     exclusion: Exclusion | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class NonFinite:
+class NonFinite(Struct, frozen=True):
     """The first tensor of a model that has NaN or Inf."""
 
     side: str  # "before" or "after"
@@ -159,8 +155,7 @@ class NonFinite:
     twin_peak: float | None = None  # the greatest magnitude in its twin, if that is finite
 
 
-@dataclass(frozen=True, slots=True)
-class RuntimeFailure:
+class RuntimeFailure(Struct, frozen=True):
     """A runtime that gave no result."""
 
     side: str
@@ -169,8 +164,7 @@ class RuntimeFailure:
     message: str
 
 
-@dataclass(slots=True, eq=False)
-class Measurement:
+class Measurement(Struct, eq=False):
     """All that `diff --run` measured."""
 
     runtimes: tuple[str, str]

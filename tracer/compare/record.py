@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.compare.conditions import Condition, FlagSetting
 from tracer.compare.details import Detail, ShapePair
@@ -31,8 +32,7 @@ ReasonKind: TypeAlias = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Arrangement:
+class Arrangement(Struct, frozen=True):
     """How BEFORE's tensor becomes AFTER's: reshape to `split`, transpose, reshape to `shape`."""
 
     split: tuple[int, ...]
@@ -54,8 +54,7 @@ class Arrangement:
         return moved == sorted(moved)
 
 
-@dataclass(slots=True, eq=False)
-class Match:
+class Match(Struct, eq=False):
     """Two tensors that hold the same numbers, or would if no earlier op differed.
 
     A ref whose `value` is None lies inside a fused op. A quantised tensor counts as the real
@@ -67,8 +66,7 @@ class Match:
     arrangement: Arrangement | None  # None: as they are, with a shape that is not all numbers
 
 
-@dataclass(slots=True, eq=False)
-class PortPair:
+class PortPair(Struct, eq=False):
     """An input or an output, and what it became. A side is None where that model has none."""
 
     before: Ref | None
@@ -87,8 +85,7 @@ class PortPair:
         return all(flag or not ref for flag, ref in zip(self.is_state, (self.before, self.after)))
 
 
-@dataclass(frozen=True, slots=True)
-class Witness:
+class Witness(Struct, frozen=True):
     """One element on which the two sides disagree, on the same probe."""
 
     index: tuple[int, ...]  # in BEFORE's tensor
@@ -96,8 +93,7 @@ class Witness:
     after: float
 
 
-@dataclass(frozen=True, slots=True)
-class RareInput:
+class RareInput(Struct, frozen=True):
     """The input on which two tensors differ, where ordinary random values show no difference."""
 
     kind: str  # see tracer.render.diff.words
@@ -120,8 +116,7 @@ class FailingSizes(NamedTuple):
     agree_at: Mapping[str, int]
 
 
-@dataclass(slots=True, eq=False)
-class Reason:
+class Reason(Struct, eq=False):
     """A fault, which makes a region different, or a doubt, which leaves it undecided."""
 
     kind: ReasonKind
@@ -150,8 +145,7 @@ class Reason:
         return Reason(kind, detail, ours.site if ours else None, theirs.site if theirs else None)
 
 
-@dataclass(slots=True, eq=False)
-class Region:
+class Region(Struct, eq=False):
     """The smallest groups of native ops that correspond. Either side may be empty.
 
     The visits are the innermost ones, in running order. Ops whose results nothing uses are in no
@@ -166,8 +160,7 @@ class Region:
     is_proved: bool = False  # at every size, with no probe; else it was tested
 
 
-@dataclass(slots=True, eq=False)
-class Comparison:
+class Comparison(Struct, eq=False):
     """The regions of two models, with their inputs, outputs and conditions."""
 
     before: Trace  # both at the sizes that were compared

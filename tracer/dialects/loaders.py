@@ -17,10 +17,7 @@ PROBED_TYPES = frozenset(
 
 
 class Loader:
-    """How one format's loader checks the types of one dialect's ops.
-
-    It is a plain class, since a dataclass would slow start-up.
-    """
+    """How one format's loader checks the types of one dialect's ops."""
 
     def __init__(
         self,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 
 class CauseKind(Enum):
@@ -20,8 +21,7 @@ class CauseKind(Enum):
     ERROR = "error"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Cause:
+class Cause(Struct, frozen=True, eq=False):
     """Why something is not known, and where that began."""
 
     kind: CauseKind

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TypeAlias
+
+from msgspec.structs import replace
 
 from tracer.engine.naming import by_name, suggestions, value_name, value_named
 from tracer.engine.record import Options

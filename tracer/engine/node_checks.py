@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from importlib import import_module
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from tracer.ir.graph import Model, Node, Notice
 from tracer.steps.finding import Finding

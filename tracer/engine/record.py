@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from tracer.facts.knowledge import Knowledge
 from tracer.ir.constant import Constant
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from tracer.steps.graph import StepGraph
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     """What the user asked for. Tensors are named by id, name or alias."""
 
     inputs: Mapping[str | None, Sequence[int | str | None]] = field(default_factory=dict)
@@ -42,8 +42,7 @@ class Options:
     variables: Mapping[Value, Sequence[Node]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Assumption:
+class Assumption(Struct, frozen=True):
     """A value given to a constant whose bytes are absent."""
 
     constant: Value
@@ -54,8 +53,7 @@ class Assumption:
     witness: Node | None = None  # an op that fails with another value
 
 
-@dataclass(eq=False, repr=False)
-class Trace:
+class Trace(Struct, eq=False, dict=True):
     """One walk over a model, with what it found and what it learned of sizes."""
 
     model: Model
@@ -69,6 +67,8 @@ class Trace:
     rules: UserRules | None = None
     assumptions: Sequence[Assumption] = ()
     assumed: Collection[Ref] = ()  # shapes that are known only under the assumptions
+
+    __repr__ = object.__repr__
 
     @cached_property
     def graph(self) -> StepGraph:

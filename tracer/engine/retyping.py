@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.ir.graph import Node, Value
 from tracer.meanings.elementwise import Cast
@@ -12,8 +13,7 @@ from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
 
 
-@dataclass(slots=True)
-class Retyping:
+class Retyping(Struct):
     """The element types to change."""
 
     values: dict[Value, str] = field(default_factory=dict)  # they have this type for all readers

@@ -64,8 +64,7 @@ class _StandInConstant(_StandIn):
 
 
 class _StandInTensor(Ref):
-    __slots__ = ()
-    step = value = visit = likeness = cast(Any, property(_refuse, lambda *_: None))
+    step = value = visit = likeness = cast(Any, property(_refuse))
 
 
 def stand_in_tensor(ref: Ref, hides_contents: bool) -> Ref:

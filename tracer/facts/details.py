@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import dataclass_transform
+
+from msgspec import Struct
 
 from tracer.dims import Dim
 from tracer.facts.fact import Shape
@@ -16,23 +17,12 @@ class Relation(Enum):
     BROADCASTS = "broadcasts"
 
 
-@dataclass_transform(kw_only_default=True)
-class Details:
-    """What a finding's sentence quotes. Each subclass lists its fields, as a dataclass would.
-
-    mypy checks a subclass as a dataclass. It is not a real one, because each of those would add
-    0.3 ms to start-up, and a clean trace makes none of these.
-    """
-
-    def __init__(self, **fields: object) -> None:
-        self.__dict__ = fields
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({vars(self)})"
+class Details(Struct):
+    """What a finding's sentence quotes. Each subclass lists its fields."""
 
     def key(self) -> object:
         """Equal for two findings that say the same thing about different ops."""
-        return vars(self)
+        return self
 
 
 class ReshapeSizes(Details):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from tracer.dims import Cause, Dim, Expr
 
@@ -21,8 +22,7 @@ class Limit(NamedTuple):
     most: int
 
 
-@dataclass(frozen=True, slots=True)
-class Ratio:
+class Ratio(Struct, frozen=True):
     """A float that is top/bottom: exactly within its limits, or after one more rounding."""
 
     top: Dim
@@ -37,8 +37,7 @@ Element: TypeAlias = Dim | float | Ratio | None
 _SYMBOLIC = frozenset({Expr, Ratio, type(None)})
 
 
-@dataclass(slots=True)
-class Items:
+class Items(Struct):
     """What a list of tensors holds."""
 
     length: Dim
@@ -46,8 +45,7 @@ class Items:
     each: tuple[Fact, ...] | None = None  # item by item, where that is known
 
 
-@dataclass(slots=True)
-class Fact:
+class Fact(Struct):
     """What is known of a tensor."""
 
     dtype: str | None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.formats.origins import authors_line
 from tracer.ir.origin import Origin
@@ -12,8 +13,7 @@ from tracer.wire.mlir.locations import Key, Location
 _MOST_NAMES = 16  # of the ops that were fused into one
 
 
-@dataclass(slots=True)
-class _LocationSummary:
+class _LocationSummary(Struct):
     """What a location says, with all those inside it."""
 
     names: tuple[str, ...] = ()

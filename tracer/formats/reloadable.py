@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+
+from msgspec import field
+from msgspec.structs import asdict, replace
 
 from tracer.formats.source import Bytes, Choices
 from tracer.formats.stamps import Stamps, files_under, stamps_of
@@ -13,8 +15,7 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 
-@dataclass(slots=True, eq=False)
-class ReloadableModel(Model):
+class ReloadableModel(Model, eq=False):
     """A model that the Python API has read, and how to find or write its files again."""
 
     choices: Choices = field(default_factory=Choices)
@@ -31,8 +32,7 @@ def from_file(model: Model, choices: Choices) -> ReloadableModel:
 
 
 def from_memory(model: Model, choices: Choices, files: Mapping[str, Bytes]) -> ReloadableModel:
-    own = {one.name: getattr(model, one.name) for one in fields(Model)}
-    return ReloadableModel(**own, choices=choices, files=files)
+    return ReloadableModel(**asdict(model), choices=choices, files=files)
 
 
 @contextmanager

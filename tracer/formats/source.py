@@ -10,10 +10,11 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from io import BufferedIOBase
 from itertools import chain
 from typing import IO, TypeAlias
+
+from msgspec import Struct
 
 from tracer.formats.limits import LARGEST_STREAM
 from tracer.ir.constant import Absent
@@ -32,8 +33,7 @@ MISSING, _OUTSIDE = "is missing", "lies outside the model's folder"
 _GZIPPED = "is gzipped and must be unpacked first"
 
 
-@dataclass(frozen=True, slots=True)
-class Choices:
+class Choices(Struct, frozen=True):
     """What the user asked of the reader."""
 
     signature: str | None = None  # a SavedModel or TFLite signature, or an MLIR function
@@ -59,8 +59,7 @@ def other_signatures(traced: str, others: Sequence[str]) -> list[Notice]:
     return [Notice("other-signatures", "note", message)] if others else []
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     """A model's bytes, and the means to open the files that it refers to."""
 
     data: Bytes

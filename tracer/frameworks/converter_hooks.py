@@ -9,9 +9,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from tracer.frameworks.requirements import require_any_version
 from tracer.ir.errors import InputError
@@ -33,8 +34,7 @@ class ConversionWatcher(Protocol):
         """One shape for each result. There are none if the op failed."""
 
 
-@dataclass(frozen=True, slots=True)
-class _FrontEnd:
+class _FrontEnd(Struct, frozen=True):
     flag: str  # in coremltools._deps: whether the framework is installed
     function: str
     modules: Sequence[str]  # the one that defines the function, then those that import it

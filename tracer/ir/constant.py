@@ -6,9 +6,10 @@ import mmap
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from msgspec import Struct
 
 from tracer.ir.dtypes import STRUCT_CODES, bit_width
 
@@ -23,15 +24,13 @@ _MOST_REPEATS = 1 << 27  # of a last element: a few bytes can stand for terabyte
 _MOST_HELD, _LEAST_RELEASED = 1 << 24, 1 << 18  # bytes; small constants share their pages
 
 
-@dataclass(frozen=True, slots=True)
-class Absent:
+class Absent(Struct, frozen=True):
     """Stands for bytes that the model refers to and does not have."""
 
     where: str  # a file's name, or a phrase such as "the elided constants"
 
 
-@dataclass(slots=True, eq=False)
-class Constant:
+class Constant(Struct, eq=False):
     dtype: str
     shape: tuple[int, ...]
     payload: Payload | Callable[[], Payload] | Absent
@@ -91,8 +90,7 @@ def _filled(elements: Sequence[Any], size: int) -> tuple[Any, ...]:
     return (*elements[:size], *[last] * (size - len(elements)))
 
 
-@dataclass(frozen=True, slots=True)
-class Quantization:
+class Quantization(Struct, frozen=True):
     """real = scale * (stored - zero_point): per tensor, or per index along `axis`."""
 
     scale: Sequence[float]
@@ -100,8 +98,7 @@ class Quantization:
     axis: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Coding:
+class Coding(Struct, frozen=True):
     """The tensors that make real numbers of a constant's codes, where no op has them as operands.
 
     real = palette[code], or real = scale * (code - zero_point) + offset.
@@ -117,8 +114,7 @@ class Coding:
         return [one for one in (self.scale, self.zero_point, self.offset, self.palette) if one]
 
 
-@dataclass(frozen=True, slots=True)
-class Blocks:
+class Blocks(Struct, frozen=True):
     """Runs of codes that lie in the file together with their scales, as GGUF's do."""
 
     name: str  # such as "Q4_K"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.ir.constant import Constant, Quantization
 from tracer.ir.origin import NO_ORIGIN, Origin
@@ -12,8 +13,7 @@ from tracer.ir.types import Declared
 from tracer.ir.unread import Unread
 
 
-@dataclass(slots=True, eq=False)
-class Value:
+class Value(Struct, eq=False):
     """A native tensor: a graph input, a constant, or a node's result."""
 
     id: str  # as docs/json.md defines it for each format
@@ -24,8 +24,7 @@ class Value:
     quantization: Quantization | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+class Node(Struct, eq=False):
     """A native op, spelled as the file spells it.
 
     A node whose first output has a constant, or is an input of its graph, is a source (Const,
@@ -73,8 +72,7 @@ class Node:
         return found
 
 
-@dataclass(slots=True, eq=False)
-class Buffer:
+class Buffer(Struct, eq=False):
     """An input that the graph changes in place, so that the next run may find it changed."""
 
     value: Value
@@ -84,8 +82,7 @@ class Buffer:
     is_argument: bool = False  # the caller owns it, and not the model
 
 
-@dataclass(slots=True, eq=False)
-class Graph:
+class Graph(Struct, eq=False):
     """Nodes in running order. An inline body uses the enclosing graph's values directly."""
 
     name: str
@@ -102,8 +99,7 @@ class Graph:
     on_request: Collection[Node] = ()  # they run only when asked for by name, as a saver does
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """Something that a reader saw and the user should know. It becomes a finding."""
 
     code: str
@@ -140,8 +136,7 @@ class Demands(NamedTuple):
     sparse: Collection[str] = ()
 
 
-@dataclass(slots=True, eq=False)
-class Model:
+class Model(Struct, eq=False):
     """What a reader makes of a file."""
 
     format: str  # the `format` of the JSON output

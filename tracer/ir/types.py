@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 MOST_RANK = 128  # for readers and the engine alike; NumPy stops at 64
 
 
-@dataclass(frozen=True, slots=True)
-class Interval:
+class Interval(Struct, frozen=True):
     """A dynamic dim with bounds, and the name that the file gives it, if any."""
 
     low: int
@@ -17,8 +17,7 @@ class Interval:
     name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class DeclaredFormula:
+class DeclaredFormula(Struct, frozen=True):
     """A dynamic dim that the runtime holds to an expression in named sizes, such as "32*s0"."""
 
     text: str  # as tracer.dims.parsing reads it
@@ -29,8 +28,7 @@ class DeclaredFormula:
 DeclaredDim: TypeAlias = int | str | Interval | DeclaredFormula | None
 
 
-@dataclass(frozen=True, slots=True)
-class Declared:
+class Declared(Struct, frozen=True):
     """A type as the file states it."""
 
     dtype: str | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tracer import dims
@@ -23,7 +22,6 @@ Unattended: TypeAlias = Literal["nan", "zero", "zero_at_lowest", "even"]
 Stage: TypeAlias = Literal["scaled", "capped", "masked", "visible", "weights"]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Attention(Meaning):
     """softmax(query @ key.T * scale) @ value, over the keys that each query may see.
 
@@ -89,7 +87,6 @@ class Attention(Meaning):
         return dims.product(rows) * keys * (size + width)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Rotary(Meaning):
     """Rotary position embedding: rotates pairs of elements of the last axis.
 
@@ -127,7 +124,6 @@ class Rotary(Meaning):
         return rotated
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class WriteCache(Meaning):
     """Writes new rows into a key-value cache, along `axis`.
 

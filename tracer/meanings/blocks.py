@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer.dims import product
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
@@ -11,7 +9,6 @@ from tracer.meanings.layout import spatial_axes
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class DepthToSpace(Meaning):
     """Moves groups of channels into square blocks of pixels (a pixel shuffle), or back."""
 
@@ -55,7 +52,6 @@ class DepthToSpace(Meaning):
         return moved.transpose(np.argsort(order))
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class SpaceToBatch(Meaning):
     """Moves blocks of pixels into the batch axis, or back.
 

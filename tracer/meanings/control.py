@@ -7,14 +7,12 @@ evaluator uses these steps to decide which parts of the graph to run.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Control(Meaning):
     """A control-flow step, whose results' facts the engine has already worked out."""
 
@@ -28,7 +26,6 @@ class Control(Meaning):
         return self.facts
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Choose(Control):
     """Picks the results of one arm of a branch.
 
@@ -47,7 +44,6 @@ class Choose(Control):
         return self.picks.index(index) if index in self.picks else None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class LoopStart(Control):
     """Begins a loop.
 
@@ -56,7 +52,6 @@ class LoopStart(Control):
     """
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class LoopEnd(Control):
     """Ends a loop.
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from tracer import dims
 from tracer.dims import Dim
 from tracer.facts.fact import Element, Fact, Ratio
 from tracer.facts.scope import Scope
 from tracer.meanings import arithmetic, floats
-from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.meaning import Array, Meaning, comparing_without
 from tracer.meanings.resize import float_rounding
 from tracer.meanings.rounding import PRECISION
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ShapeOf(Meaning):
     """The operand's "shape" (from `start` to `end`, as in Python), "size" or "rank"."""
 
@@ -43,7 +41,6 @@ class ShapeOf(Meaning):
         return np.array(sizes.contents, np.int64).reshape(sizes.sizes)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Sizes(Meaning):
     """A small tensor whose elements are formulas in symbolic sizes.
 
@@ -82,7 +79,6 @@ def _number(element: Element) -> float:
     return element
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Fill(Meaning):
     """A tensor filled with one value. Operands: the shape and the value."""
 
@@ -102,7 +98,6 @@ class Fill(Meaning):
         return np.broadcast_to(operands[1].reshape(()), tuple(operands[0].ravel()))
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Range(Meaning):
     """NumPy's arange. Operands: start, limit and step.
 
@@ -111,7 +106,9 @@ class Range(Meaning):
 
     dtype: str | None = None  # the result's type, if it is not the start's
     # Whether the runtime is known to compute the element count in float64.
-    divides_in_double: bool = field(default=False, compare=False)
+    divides_in_double: bool = False
+
+    __eq__, __ne__ = comparing_without("divides_in_double")
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         dtype = self.dtype or operands[0].dtype

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from tracer import dims
@@ -13,7 +12,6 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class NonMaxSuppression(Meaning):
     """For each image and class, keeps boxes in order of score unless they overlap a kept one.
 
@@ -100,7 +98,6 @@ def suppressed_by_class(pads_per_class: bool, clips: bool, *operands: Array) -> 
     return [corners, table[..., 4], table[..., 5], kept]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class DetectionPostProcess(Meaning):
     """Decodes a single-shot detector's boxes, and suppresses them.
 
@@ -160,7 +157,6 @@ class DetectionPostProcess(Meaning):
         return [table[..., :4], table[..., 4], table[..., 5], np.array([count], np.float32)]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class RoiAlign(Meaning):
     """Pools bilinear samples in each cell of a grid that is laid over each box.
 

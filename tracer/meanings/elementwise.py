@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tracer import dims
@@ -20,7 +19,6 @@ _GIVES_BOOL = frozenset(
 )
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Copy(Meaning):
     """Gives its operand unchanged."""
 
@@ -31,7 +29,6 @@ class Copy(Meaning):
         return operands[0]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Pointwise(Meaning):
     """Applies a function of tracer.meanings.functions to operands that broadcast as in NumPy."""
 
@@ -108,7 +105,6 @@ def broadcast_contents(fact: Fact, shape: Shape) -> Sequence[Element]:
     return [fact.contents[at] for at in offsets]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class PerChannel(Meaning):
     """A pointwise function of a tensor and a vector that lies along one axis, such as a bias."""
 
@@ -149,7 +145,6 @@ def aligned_to_axis(vector: Array, axis: int, data: Array) -> Array:
     return vector.reshape(-1, *[1] * (data.ndim - 1 - axis % data.ndim))
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Cast(Meaning):
     """Converts the elements to another type."""
 
@@ -198,7 +193,6 @@ class Cast(Meaning):
         return operands[0] if operands[0].dtype.kind == "f" else as_dtype(operands[0], "float32")
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Bitcast(Meaning):
     """Reads the same bits as another type.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import Dim
@@ -14,7 +13,6 @@ from tracer.meanings.meaning import Array, Meaning
 BIASES = ("first_bias", "second_bias")
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Experts(Meaning):
     """The sum of each token's `chosen` best experts, each weighted by its share.
 
@@ -96,7 +94,6 @@ class Experts(Meaning):
         return dims.product((result.shape or (0,))[:-1]) * self.chosen * each
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GroupedMatMul(Meaning):
     """Multiplies each group of rows by its own expert's matrix.
 

@@ -6,7 +6,6 @@ Complex numbers have complex types here. AsComplex and AsPairs convert from and 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tracer import dims
@@ -26,7 +25,6 @@ def _real_type(dtype: str | None) -> str | None:
     return dtype and ("float64" if dtype in ("float64", "complex128") else "float32")
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Fourier(Meaning):
     """A discrete Fourier transform along `axes`.
 
@@ -63,7 +61,6 @@ class Fourier(Meaning):
         )
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AsComplex(Meaning):
     """Turns a last axis of (real, imaginary) pairs into complex numbers."""
 
@@ -87,7 +84,6 @@ class AsComplex(Meaning):
         return numbers
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AsPairs(Meaning):
     """Turns complex numbers into a last axis of (real, imaginary) pairs."""
 
@@ -102,7 +98,6 @@ class AsPairs(Meaning):
         return np.stack([operands[0].real, operands[0].imag], -1)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Frames(Meaning):
     """Cuts a signal into frames, which may overlap.
 
@@ -134,7 +129,6 @@ class Frames(Meaning):
         return data.take(starts[:, None] + np.arange(size), self.axis)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class OverlapAdd(Meaning):
     """Adds up frames (..., count, size) that start `hop` apart. Operands: frames and [hop]."""
 
@@ -156,7 +150,6 @@ class OverlapAdd(Meaning):
         return signal
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class CosineWindow(Meaning):
     """A window such as Hann's: a0 - a1*cos(t) + a2*cos(2*t) - ... Operand: the length."""
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.shape_only import ShapeOnly
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GridSample(Meaning):
     """Reads an image at the points of a grid.
 
@@ -50,7 +47,6 @@ class GridSample(Meaning):
         return sampling.sampled(data, places, mode, self.outside, self.align_corners)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class AffineGrid(Meaning):
     """Makes a grid for GridSample. Operands: matrices (N, rank, rank + 1), sizes (N, C, *space)."""
 

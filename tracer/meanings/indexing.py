@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from tracer import dims
@@ -17,7 +16,6 @@ from tracer.meanings.movement import with_size
 SCATTER_REDUCTIONS = ("none", "add", "mul", "min", "max")  # the reductions that have values
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Gather(Meaning):
     """NumPy's take. Operands: data, and indices whose axes replace `axis` in the result."""
 
@@ -77,7 +75,6 @@ def _per_batch(shared: int, result: Fact, part: Callable[[tuple[Any, ...]], Arra
     return np.reshape([part(at) for at in np.ndindex(result.sizes[:shared])], result.sizes)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GatherElements(Meaning):
     """NumPy's take_along_axis. Operands: data, and indices of the same rank."""
 
@@ -98,7 +95,6 @@ class GatherElements(Meaning):
         return picked
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ScatterElements(Meaning):
     """Writes single elements along one axis: the inverse of GatherElements.
 
@@ -151,7 +147,6 @@ def _scatter_mean(
     return np.asarray(total / counts if data.dtype.kind == "f" else total // counts)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GatherND(Meaning):
     """Reads slices by coordinates. Operands: data, and indices whose last axis holds them."""
 
@@ -169,7 +164,6 @@ class GatherND(Meaning):
         return _per_batch(self.batch_dims, result, lambda at: data[at][_coordinates(indices[at])])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ScatterND(Meaning):
     """Writes slices by coordinates: the inverse of GatherND. Operands: data, indices, updates."""
 
@@ -263,7 +257,6 @@ def scattered(data: Array, places: tuple[Array, ...], updates: Array, reduction:
     return result
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class TopK(Meaning):
     """The k largest or smallest elements. Operands: data and k. Results: values and indices."""
 
@@ -299,7 +292,6 @@ class TopK(Meaning):
         return [np.take_along_axis(data, indices, axis), indices]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class OneHot(Meaning):
     """One-hot encoding. Operands: indices, the depth, and the values for on and for off."""
 
@@ -336,7 +328,6 @@ def _one_hot_contents(indices: Fact, depth: int, on: Fact, off: Fact) -> tuple[E
     return None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class NonZero(Meaning):
     """The coordinates of the elements that are not 0: (rank, count), or (count, rank)."""
 

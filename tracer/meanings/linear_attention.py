@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import Dim
@@ -12,7 +11,6 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class LinearAttention(Meaning):
     """Each token adds its key times its value to a state, which its query then reads.
 

@@ -7,7 +7,6 @@ value is a tuple of arrays, with None where nothing has been written.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tracer import dims
@@ -67,7 +66,6 @@ def _known_index(scope: Scope, index: Sequence[Fact], items: Items, default: int
     return place if isinstance(place, int) and items.each is not None else None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class MakeList(Meaning):
     """Makes a list of its operands."""
 
@@ -81,7 +79,6 @@ class MakeList(Meaning):
         return operands
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ListLength(Meaning):
     """The number of items in a list."""
 
@@ -94,7 +91,6 @@ class ListLength(Meaning):
         return len(operands[0])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ListGet(Meaning):
     """Reads one item. Operands: a list and an index, by default the last."""
 
@@ -111,7 +107,6 @@ class ListGet(Meaning):
         return item_at(*operands)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ListPut(Meaning):
     """Inserts or replaces one item. Operands: a list, an item and an index, by default the end."""
 
@@ -139,7 +134,6 @@ class ListPut(Meaning):
         return (*items[:place], item, *items[place + self.replaces :])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ListErase(Meaning):
     """Removes one item. Operands: a list and an index, by default the last."""
 
@@ -160,7 +154,6 @@ class ListErase(Meaning):
         return items[:place] + items[place + 1 :]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ListJoin(Meaning):
     """Joins all items into one tensor: stacks them on a new axis, or concatenates them."""
 
@@ -191,7 +184,6 @@ class ListJoin(Meaning):
         return (np.stack if self.stacks else np.concatenate)(written(operands[0]), self.axis)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Unstack(Meaning):
     """A list of a tensor's slices along one axis, without that axis."""
 

@@ -5,14 +5,11 @@ Some formats refer to a table by a handle. tracer.steps.tables then finds the op
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Lookup(Meaning):
     """Looks keys up in a table.
 
@@ -46,7 +43,6 @@ def _hashable(keys: Array) -> list[object]:
     return [key.encode() if isinstance(key, str) else key if key == key else None for key in listed]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Table(Meaning):
     """Gives the handle of a table that never changes. Operands: its keys and values, if stored."""
 
@@ -61,7 +57,6 @@ class Table(Meaning):
         return self.handle
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class FillTable(Meaning):
     """Fills a table. Operands: its handle, keys and values. It has no result."""
 
@@ -69,7 +64,6 @@ class FillTable(Meaning):
         return []
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ReadTable(Meaning):
     """Gives all the keys or all the values of a table. Operand: its handle."""
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import Field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
@@ -15,17 +17,9 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 
-_SETTINGS: dict[type, list[str]] = {}  # a cache of each meaning's field names
 
-
-class Meaning:
-    """One format-free operation. Its fields are its settings, such as an axis.
-
-    Subclasses are dataclasses with `eq=False, repr=False`, and inherit both methods from here.
-    Generating them for each meaning would take a tenth of a small model's whole trace.
-    """
-
-    __slots__ = ()
+class Meaning(Struct):
+    """A format-free operation. A subclass lists its settings as fields, which `==` compares."""
 
     # True if the single result has the first operand's dtype. The dtype then stays known even when
     # an operand's rank is not.
@@ -35,21 +29,6 @@ class Meaning:
     moves: ClassVar[int] = 0
     # True if the result holds each element of the first operand once, as a reshape or a transpose.
     rearranges: ClassVar[bool] = False
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Meaning) or type(other) is not type(self):
-            return NotImplemented
-        return self is other or (is_dataclass(self) and self._settings() == other._settings())
-
-    def __repr__(self) -> str:
-        settings = [f"{name}={value!r}" for name, value in self._settings().items()]
-        return f"{type(self).__name__}({', '.join(settings)})"
-
-    def _settings(self) -> dict[str, object]:
-        if (names := _SETTINGS.get(type(self))) is None:
-            own: Sequence[Field[object]] = fields(self) if is_dataclass(self) else ()
-            names = _SETTINGS[type(self)] = [one.name for one in own if one.compare]
-        return {name: getattr(self, name) for name in names}
 
     @property
     def varies(self) -> bool:
@@ -81,3 +60,13 @@ class Meaning:
     def macs(self, result: Fact, /, *operands: Fact) -> Dim:
         """The number of multiply-accumulates. It is called only when every rank is known."""
         return 0
+
+
+def comparing_without(field: str) -> tuple[Any, Any]:
+    """`__eq__` and `__ne__` for a record in which one field is only a hint."""
+
+    def is_equal(self: Struct, other: Struct) -> bool:
+        blank = {field: None}
+        return type(other) is type(self) and asdict(self) | blank == asdict(other) | blank
+
+    return is_equal, lambda self, other: not is_equal(self, other)

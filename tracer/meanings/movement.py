@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -20,7 +19,6 @@ def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Concat(Meaning):
     """Joins tensors along one axis; all other axes must agree."""
 
@@ -52,7 +50,6 @@ class Concat(Meaning):
         return np.concatenate(parts, self.axis)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Split(Meaning):
     """Cuts one axis into `count` equal parts, or by a second operand's sizes (one may be -1)."""
 
@@ -112,7 +109,6 @@ def _given_parts(scope: Scope, given: Shape, total: Dim, axis: int) -> list[Dim]
     return [scope.knowledge.resolve(size) for size in sizes]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Pad(Meaning):
     """Pads each axis. A negative amount crops.
 
@@ -166,7 +162,6 @@ class Pad(Meaning):
         return np.asarray(np.pad(cropped, np.maximum(amounts, 0), mode))
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Tile(Meaning):
     """NumPy's tile. Operands: data, and the number of repeats along each axis."""
 
@@ -185,7 +180,6 @@ class Tile(Meaning):
         return np.tile(operands[0], operands[1].ravel())
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class BroadcastTo(Meaning):
     """Broadcasts a tensor to a shape. Operands: data and the target shape."""
 
@@ -212,7 +206,6 @@ class BroadcastTo(Meaning):
         return np.broadcast_to(data, np.broadcast_shapes(data.shape, tuple(target.ravel())))
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Reverse(Meaning):
     """Reverses the order of the elements along each of `axes`."""
 

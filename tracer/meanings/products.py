@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape
@@ -18,7 +17,6 @@ def with_wide_integers(operands: Sequence[Array]) -> list[Array]:
     return [one.astype("int64") if one.dtype.kind in "iu" else one for one in operands]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class MatMul(Meaning):
     """NumPy's matmul, after swapping the last two axes of a transposed operand."""
 
@@ -62,7 +60,6 @@ class MatMul(Meaning):
         return product(result.shape or ()) * left[-2:][0 if self.transpose_left else -1]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Einsum(Meaning):
     """NumPy's einsum."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.facts.fact import Fact, Shape
@@ -22,7 +21,6 @@ def _is_per_channel(shape: Shape | None) -> bool:
     return shape is not None and len(shape) == 1 and dims.is_never_one(shape[0])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Rescaling(Meaning):
     """What Quantize and Dequantize have in common.
 
@@ -75,7 +73,6 @@ class Rescaling(Meaning):
         ]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Quantize(Rescaling):
     """Turns real numbers into codes: rounds halves to even, and clamps to the type's range."""
 
@@ -103,7 +100,6 @@ class Quantize(Rescaling):
         return codes
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Dequantize(Rescaling):
     """Turns codes into real numbers."""
 
@@ -127,7 +123,6 @@ class Dequantize(Rescaling):
         return self.compute(result, *operands) if len(operands) > 1 else operands[0]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class DynamicQuantize(Meaning):
     """Quantises by the data's own range, widened to hold 0. Results: uint8, scale, zero point."""
 
@@ -150,7 +145,6 @@ class DynamicQuantize(Meaning):
         return [operands[0], np.ones((), np.float32), np.zeros((), np.float32)]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class FakeQuantize(Meaning):
     """Rounds floats to evenly spaced levels.
 

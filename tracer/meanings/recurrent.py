@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import Dim
@@ -32,7 +31,6 @@ EXTRAS = (
 )
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Recurrent(Meaning):
     """A plain RNN, a GRU or an LSTM over a whole sequence.
 

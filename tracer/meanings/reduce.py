@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.ir.dtypes import FLOATS
 from tracer.meanings import arithmetic
 from tracer.meanings.elementwise import aligned_to_axis, broadcast_contents, match_channels
-from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.meaning import Array, Meaning, comparing_without
 
 # For each reduction: the pointwise function that it repeats, and its result on no elements.
 _FOLDS = {
@@ -23,7 +22,6 @@ _FOLDS = {
 }
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Reduce(Meaning):
     """Reduces `axes` with a function such as "sum". With `keep`, they stay with size 1."""
 
@@ -84,7 +82,6 @@ def _same_shape(scope: Scope, data: Fact, axes: Sequence[int]) -> Fact:
     return Fact(data.dtype, shape)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Cumulative(Meaning):
     """A running sum, product or the like along one axis."""
 
@@ -119,7 +116,6 @@ class Cumulative(Meaning):
         return scanned(self.function, operands[0], self.axis, self.exclusive, self.reverse)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Softmax(Meaning):
     """The softmax over all of `axes` together, or its logarithm."""
 
@@ -127,7 +123,9 @@ class Softmax(Meaning):
     log: bool = False
     # A row that is all -inf gives zeros, not NaN. `==` ignores this field, since it changes nothing
     # on finite inputs.
-    zeroes_masked: bool = field(default=False, compare=False)
+    zeroes_masked: bool = False
+
+    __eq__, __ne__ = comparing_without("zeroes_masked")
 
     keeps_dtype = True
 
@@ -147,7 +145,6 @@ class Softmax(Meaning):
         return made
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Norm(Meaning):
     """Divides by a statistic of `axes`. A scale and a bias are steps of their own.
 
@@ -198,7 +195,6 @@ class Norm(Meaning):
         return normed.reshape(whole.shape)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class BatchNorm(Meaning):
     """Batch norm for inference. Operands: data, scale, bias, mean and variance."""
 

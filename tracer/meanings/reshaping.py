@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, Expr, least, product
@@ -16,7 +15,6 @@ from tracer.meanings.meaning import Array, Meaning
 class Regrouping(Meaning):
     """The base of the meanings that change the shape and keep the row-major order."""
 
-    __slots__ = ()
     keeps_dtype = True
     rearranges = True
 
@@ -24,7 +22,6 @@ class Regrouping(Meaning):
         return operands[0].reshape(result.sizes)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Reshape(Regrouping):
     """Operands: data and the target shape, in which one -1 stands for the remaining size."""
 
@@ -99,7 +96,6 @@ def _free_size(scope: Scope, shape: Shape, sizes: list[Dim], target: Sequence[Di
     return 1
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Flatten(Regrouping):
     """Merges the axes from `start` to `end`, both included."""
 
@@ -114,7 +110,6 @@ class Flatten(Regrouping):
         return Fact(data.dtype, (*shape[:start], merged, *shape[end + 1 :]), data.contents)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class InsertAxes(Regrouping):
     """Adds axes of size 1, at places counted in the result."""
 
@@ -131,7 +126,6 @@ class InsertAxes(Regrouping):
         return Fact(data.dtype, tuple(shape), data.contents)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class DropAxes(Regrouping):
     """Removes axes of size 1: the given ones, or with None all that there are."""
 
@@ -159,7 +153,6 @@ class DropAxes(Regrouping):
         return result
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Transpose(Meaning):
     """Result axis i is the operand's axis `order[i]`. None reverses the axes."""
 

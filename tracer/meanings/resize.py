@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.fact import Element, Fact
 from tracer.facts.scope import Scope
 from tracer.meanings import floats
 from tracer.meanings.elementwise import aligned_to_axis
-from tracer.meanings.meaning import Array, Meaning
+from tracer.meanings.meaning import Array, Meaning, comparing_without
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Resize(Meaning):
     """Resamples `axes` to other sizes.
 
@@ -42,7 +42,9 @@ class Resize(Meaning):
     copies_equal_axes: bool = False
     # If set, positions are rounded to this many steps per pixel. `==` ignores it, since it only
     # loses precision.
-    table_steps: int = field(default=0, compare=False)
+    table_steps: int = 0
+
+    __eq__, __ne__ = comparing_without("table_steps")
 
     def infer(self, scope: Scope, /, *operands: Fact) -> Fact:
         data, given = operands

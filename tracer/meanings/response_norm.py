@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
@@ -11,7 +10,6 @@ from tracer.meanings.layout import Slide
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ResponseNorm(Meaning):
     """x / (bias + alpha * s)**beta, where s sums the squares within `reach` before and after x."""
 

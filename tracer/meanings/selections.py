@@ -5,7 +5,6 @@ Unique is a meaning. The functions are NumPy values, for a rule to give to a Sha
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from tracer.facts.fact import Fact
@@ -54,7 +53,6 @@ def dense_from_sparse(indices: Array, shape: Array, values: Array, rest: Array) 
     return dense
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Unique(Meaning):
     """The distinct slices along an axis. The results are those of `unique` below."""
 

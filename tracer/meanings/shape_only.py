@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import field
 
 from tracer.dims import CauseKind, Dim
 from tracer.facts.fact import Fact, Shape
@@ -13,7 +14,6 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.signature import SignatureBindings, patterns
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ShapeOnly(Meaning):
     """An op whose shapes follow from a signature, in the notation of tracer.meanings.signature.
 
@@ -87,7 +87,6 @@ def call_values(values: Callable[..., Any] | None, operands: Sequence[Any]) -> A
     return values(*operands)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Stated(Meaning):
     """An op whose results' facts the rule states outright, such as a custom call."""
 
@@ -113,7 +112,6 @@ class Stated(Meaning):
         return call_values(self.values, operands)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Opaque(Meaning):
     """In a step graph, stands for a native op that has no rule, or whose rule could not finish."""
 

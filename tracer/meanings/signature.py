@@ -14,9 +14,10 @@ its size where it first stands alone, and is checked everywhere else. Any dim ma
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from math import inf
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.dims import Cause, Dim
@@ -25,8 +26,7 @@ from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
 
 
-@dataclass(frozen=True, slots=True)
-class ShapePattern:
+class ShapePattern(Struct, frozen=True):
     """One tensor of a signature. With `of_contents`, `dims` are its values and not its shape."""
 
     dims: tuple[str, ...] | None  # None: anything

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tracer.facts.fact import Fact, Shape
 from tracer.facts.scope import Scope
@@ -12,8 +13,7 @@ from tracer.meanings.indexing import SCATTER_REDUCTIONS, scattered
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(frozen=True, slots=True)
-class Slabs:
+class Slabs(Struct, frozen=True):
     """XLA's dimension numbers: how the axes of the data, the indices and the boxes correspond."""
 
     box_axes: Sequence[int]  # offset_dims: the axes within a box, in the tensor of all boxes
@@ -71,7 +71,6 @@ class Slabs:
         return [np.broadcast_to(one, boxes) for one in places]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class GatherSlabs(Meaning):
     """Reads a box per index vector. One that sticks out is moved inside.
 
@@ -104,7 +103,6 @@ class GatherSlabs(Meaning):
         return picked
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ScatterSlabs(Meaning):
     """Writes a box per index vector. One that sticks out is skipped.
 

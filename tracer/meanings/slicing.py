@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, Expr, greatest, least, maximum, minimum
@@ -15,7 +14,6 @@ OPEN = 2**63 - 1  # a bound past the end of any axis; -OPEN is before its start
 _FAR = 2**31 - 2  # a bound this far out is open: exporters write int32 or int64 extremes
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Slice(Meaning):
     """Python's slicing. Operands: data, and a start and an end for each of `axes`."""
 
@@ -85,7 +83,6 @@ def _position(bound: Dim, size: Dim, low: Dim | None, high: Dim | None) -> Dim:
     return bound if high is None else minimum(bound, high)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Crop(Meaning):
     """Takes a box that must fit inside the data.
 
@@ -138,7 +135,6 @@ class Crop(Meaning):
         return data[tuple(parts)]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Paste(Meaning):
     """Writes a box into the data. One that sticks out is moved inside, as in XLA.
 

@@ -6,14 +6,11 @@ the model. tracer.steps.state links each read to the write that it sees.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Variable(Meaning):
     """Gives a variable's handle. Operand: its initial value, if the file has one.
 
@@ -31,7 +28,6 @@ class Variable(Meaning):
         return self.handle
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ReadState(Meaning):
     """Reads a variable. Operands: its handle, and its initial value if the handle has none."""
 
@@ -48,7 +44,6 @@ class ReadState(Meaning):
         return self.held
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class WriteState(Meaning):
     """Writes a variable. Operands: its handle and the new value. It has no result."""
 
@@ -56,7 +51,6 @@ class WriteState(Meaning):
         return []
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Initialize(Meaning):
     """Marks an op whose body runs only once. What the body writes is the initial state."""
 

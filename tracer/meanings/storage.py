@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tracer import dims
 from tracer.dims import Dim
 from tracer.facts.fact import Fact
@@ -24,7 +22,6 @@ NORMAL_FLOATS = (
 )
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Unpack(Meaning):
     """Reads `count` unsigned codes from each row of bytes. What follows them is padding."""
 
@@ -53,7 +50,6 @@ class Unpack(Meaning):
         return unpacked(rows, self.bits, result.sizes[-1], self.high_first)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Palette(Meaning):
     """Replaces each code by its entry in a table. Operands: the codes and the table.
 
@@ -88,7 +84,6 @@ class Palette(Meaning):
         return vectors.reshape(result.sizes)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Densify(Meaning):
     """Expands a sparse tensor. Operands: its stored elements, and a mask of their positions."""
 
@@ -107,7 +102,6 @@ class Densify(Meaning):
         return dense
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Sparsify(Meaning):
     """The inverse of Densify. Operands: a tensor, and a mask of the `count` elements to keep."""
 

@@ -9,7 +9,6 @@ in the same order move the data in the same way.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracer.dims import Dim, exact_div, product
@@ -18,7 +17,6 @@ from tracer.facts.scope import Scope
 from tracer.meanings.meaning import Array, Meaning
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class View(Meaning):
     """Reshapes into digits, transposes them by `order`, and reshapes to the result.
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.dims import CauseKind, Dim, ceil_div, product
@@ -16,8 +18,7 @@ from tracer.meanings.meaning import Array, Meaning
 from tracer.meanings.products import with_wide_integers
 
 
-@dataclass(slots=True)
-class Window:
+class Window(Struct):
     """How a window slides. Each sequence has an entry per spatial axis, or is empty for all 1s."""
 
     strides: Sequence[int] = ()
@@ -138,7 +139,6 @@ def _channels(weights: Shape, layout: str) -> tuple[Dim, Dim, Dim | None]:
     return inputs, weights[layout.index("O")], weights[layout.index("G")] if "G" in layout else None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Conv(Meaning):
     """Convolution. Operands: data and kernel. The kernel's I is the input channels per group."""
 
@@ -213,7 +213,6 @@ class Conv(Meaning):
         return product([*(result.shape or ()), *[n for n, letter in weights if letter not in "OG"]])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class ConvTranspose(Meaning):
     """Transposed convolution. Operands: data, kernel and optionally the result's spatial sizes.
 
@@ -297,7 +296,6 @@ class ConvTranspose(Meaning):
         return product([*shape, *[n for n, letter in weights if letter not in "IG"]])
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Pool(Meaning):
     """Reduces each window of the spatial axes. A layout of digits alone pools every axis."""
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _CODES = {
     "strong": "1",
@@ -23,8 +24,7 @@ _LAYER_NUMBER = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class TextStyle:
+class TextStyle(Struct, frozen=True):
     """How to write for one output: with colour or without, and within which width.
 
     Call it with a role, such as "error", to colour a text.

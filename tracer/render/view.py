@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from tracer.engine.naming import suggestions
 from tracer.ir.graph import Node
 
 
-@dataclass(frozen=True, slots=True)
-class DisplayOptions:
+class DisplayOptions(Struct, frozen=True):
     """What the user asked to be shown."""
 
     everything: bool = False  # constants too, and whole names

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.analyses.caches import caches, token_axis
 from tracer.compare.record import Comparison, PortPair
@@ -19,8 +21,7 @@ from tracer.steps.evaluator import Evaluator
 from tracer.steps.record import Ref, Step
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class CarriedState:
+class CarriedState(Struct, frozen=True, eq=False):
     """One tensor of state in one model."""
 
     ref: Ref  # the input, or what stands for a variable

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer.analyses.caches import caches
 from tracer.compare.measured import Measurement
@@ -25,8 +26,7 @@ from tracer.running.measure import measure
 from tracer.running.process import RunSettings
 
 
-@dataclass(frozen=True, slots=True)
-class RunRequest:
+class RunRequest(Struct, frozen=True):
     """How the user wants the models run."""
 
     data: object = None
@@ -50,7 +50,7 @@ def request_from(
     timeout: float | None,
 ) -> RunRequest:
     """The request for the arguments of `tracer.diff`."""
-    if unknown := images.keys() - (names := [one.name for one in fields(ImageSettings)]):
+    if unknown := images.keys() - (names := ImageSettings.__struct_fields__):
         raise InputError(f"images has {min(unknown)!r}, and takes only {', '.join(names)}")
     try:
         lists = {key: list(map(float, np.ravel(one))) for key, one in images.items()}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.compare.measured import Measured
 from tracer.compare.thresholds import MASKED_SCORE, NO_LIMIT
@@ -33,8 +33,7 @@ def are_comparable(first: Array, second: Array) -> bool:
     return is_alike and first.squeeze().shape == second.squeeze().shape
 
 
-@dataclass(slots=True)
-class AxisSums:
+class AxisSums(Struct):
     """Sums for each index of one axis."""
 
     signal: Array  # of squares

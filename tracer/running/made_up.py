@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
@@ -29,8 +29,7 @@ _MOST_SETTINGS = 4  # numbers in an input such as a speed, a temperature or a fe
 _HIDDEN = -1e4  # what a mask adds to a score; float16 can still add a score to it
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class InputSlot:
+class InputSlot(Struct, frozen=True, eq=False):
     """An input that needs an array. A paired input has one slot, which describes before's side."""
 
     ref: Ref

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.compare.record import Comparison
 from tracer.frameworks.runtimes.protocol import Run, RunResult
@@ -20,8 +22,7 @@ from tracer.running.process import RunSettings, Worker
 _MOST_KEPT, _MOST_KEPT_BYTES = 32, 256 << 20
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Sample:
+class Sample(Struct, frozen=True, eq=False):
     """One call of both models. Its sizes need not be those of the comparison's traces."""
 
     name: str

@@ -11,11 +11,13 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.engine.naming import all_values, value_name
 from tracer.engine.record import Trace
@@ -46,8 +48,7 @@ _LONGEST_WAIT = 1e6  # seconds; the system's timers overflow not far above
 _OUTPUT_TAIL = 2000  # bytes of a crashed runtime's output
 
 
-@dataclass(frozen=True, slots=True)
-class RunSettings:
+class RunSettings(Struct, frozen=True):
     """The user's settings for running a model."""
 
     timeout: float = 300  # seconds, for one run, with the loading that it needs

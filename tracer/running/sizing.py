@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import cycle, product
+
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.analyses.sizes import input_symbols

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.meanings.meaning import Array
 from tracer.running.made_up import (
@@ -23,8 +23,7 @@ _MOST_PADDING = 3  # tokens; with more, a sliding window might hold nothing else
 _LONGEST_PREFILL = 256  # tokens; each has a score for every word
 
 
-@dataclass(frozen=True, slots=True)
-class AttentionSpan:
+class AttentionSpan(Struct, frozen=True):
     """What a call attends to, as the models were traced."""
 
     new: int  # tokens in the call

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import islice, tee
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.analyses.report import Report
@@ -22,8 +23,7 @@ from tracer.steps.record import Ref
 _MOST_RUNS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Mismatch:
+class Mismatch(Struct, frozen=True):
     """A tensor whose shape or dtype in the runtime is not the traced one."""
 
     ref: Ref
@@ -31,8 +31,7 @@ class Mismatch:
     seen: RuntimeTensor
 
 
-@dataclass(slots=True)
-class VerifiedRun:
+class VerifiedRun(Struct):
     """One run, at one choice of sizes."""
 
     inputs: Mapping[str, tuple[int, ...]]
@@ -48,8 +47,7 @@ class VerifiedRun:
         return not self.failure and bool(self.trace.errors)
 
 
-@dataclass(slots=True)
-class Verification:
+class Verification(Struct):
     """All the runs of `trace verify`."""
 
     report: Report

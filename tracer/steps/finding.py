@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct, field
 
 from tracer.dims import Cause, Dim, evaluate
 from tracer.facts.details import Details, ReshapeSizes, SizeClash
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from tracer.schemas.type_groups import TypeGroup
 
 
-@dataclass(slots=True, eq=False)
-class Requirement:
+class Requirement(Struct, eq=False):
     """A condition on sizes that an op needs, and that was neither proved nor refuted."""
 
     relation: Relation
@@ -42,8 +42,7 @@ class Requirement:
         return left == right or (self.relation is Relation.BROADCASTS and 1 in (left, right))
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Finding:
+class Finding(Struct, eq=False):
     """An error, a warning or a note."""
 
     code: str  # docs/findings.md lists them
@@ -108,8 +107,8 @@ class TypeClash(Details):
 class TypeFinding(Finding):
     """A finding about element types."""
 
-    __slots__ = ()
-    details: TypeClash
+    if TYPE_CHECKING:
+        details: TypeClash  # type: ignore[misc]  # only its type is narrowed
 
 
 class UnmadeInput(Details):

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.ir.graph import Value
@@ -53,8 +54,7 @@ class Rounding(NamedTuple):
     resolution: float = 0  # from one code to the next
 
 
-@dataclass(eq=False, repr=False)
-class StepGraph:
+class StepGraph(Struct, eq=False, dict=True):
     """A model's steps in running order. Its *ends* are its inputs, outputs, state and effects."""
 
     main: TracedBody
@@ -69,6 +69,8 @@ class StepGraph:
     merged: Mapping[Step, Sequence[Visit]] = field(default_factory=dict)
     removals: Sequence[Removal] = ()
     roundings: Mapping[Ref, Sequence[Rounding]] = field(default_factory=dict)
+
+    __repr__ = object.__repr__
 
     @cached_property
     def maker(self) -> dict[Ref, Step]:

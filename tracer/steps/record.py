@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.dims import Cause, Dim
 from tracer.facts.fact import Fact
@@ -12,18 +13,14 @@ from tracer.ir.graph import Graph, Node, Value
 from tracer.meanings.meaning import Meaning
 
 
-class Likeness:
+class Likeness(Struct, eq=False):
     """One object for all tensors of which the same is known. tracer.engine.sharing makes them."""
 
-    __slots__ = ("can_be_shared", "hides_contents")
-
-    def __init__(self, can_be_shared: bool, hides_contents: bool) -> None:
-        self.can_be_shared = can_be_shared  # a node that reads or makes it may copy another's steps
-        self.hides_contents = hides_contents  # the tensors are small weights, whose values differ
+    can_be_shared: bool  # a node that reads or makes it may copy another's steps
+    hides_contents: bool  # the tensors are small weights, whose values differ
 
 
-@dataclass(slots=True, eq=False, repr=False)  # a repr would spell out the whole graph
-class Ref:
+class Ref(Struct, eq=False):
     """One tensor at one place in the trace: a fact, and where it comes from."""
 
     fact: Fact
@@ -34,6 +31,8 @@ class Ref:
     value: Value | None = None
     visit: Visit | None = None
     likeness: Likeness | None = None  # set when it is first needed
+
+    __repr__ = object.__repr__
 
     @property
     def native(self) -> Value:
@@ -48,14 +47,15 @@ class Ref:
         return self.visit
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Step:
+class Step(Struct, eq=False):
     """One meaning, applied to tensors."""
 
     meaning: Meaning
     operands: Sequence[Ref]
     site: Visit
     results: Sequence[Ref] = ()
+
+    __repr__ = object.__repr__
 
     @property
     def is_move(self) -> bool:
@@ -67,8 +67,7 @@ class Step:
         return getattr(self.meaning, "function", "")
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Visit:
+class Visit(Struct, eq=False):
     """A node at one call site: one line of the log."""
 
     node: Node
@@ -79,6 +78,8 @@ class Visit:
     bodies: Sequence[TracedBody] = ()
     unread: Sequence[str] = ()  # attributes that may affect its values, and that no step reflects
     is_constant: bool = False
+
+    __repr__ = object.__repr__
 
     @property
     def lineage(self) -> list[Visit]:
@@ -96,8 +97,7 @@ class Visit:
         return visit
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class TracedBody:
+class TracedBody(Struct, eq=False):
     """A graph as it was traced at one call site."""
 
     graph: Graph
@@ -105,6 +105,8 @@ class TracedBody:
     visits: list[Visit]
     outputs: Sequence[Ref] = ()
     runs: Dim | None = 1  # how often; None for one of several arms, of which one runs
+
+    __repr__ = object.__repr__
 
 
 def visits_of(body: TracedBody) -> Iterator[Visit]:

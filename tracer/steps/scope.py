@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.dims import Cause, CauseKind, Dim
 from tracer.facts.details import Details
@@ -13,8 +14,7 @@ from tracer.steps.finding import Finding, Requirement
 from tracer.steps.record import Step, Visit
 
 
-@dataclass(slots=True)
-class BranchFindings:
+class BranchFindings(Struct):
     """What a part of the model that may not run has found."""
 
     findings: list[Finding] = field(default_factory=list)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.meanings.control import Control, LoopStart
 from tracer.meanings.elementwise import Copy
@@ -16,8 +17,7 @@ _COPY = Copy()
 _HANDLES = ("resource", "state")
 
 
-@dataclass(slots=True)
-class _VariableState:
+class _VariableState(Struct):
     """What is known of one variable, at some point in the running order."""
 
     name: str

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.steps.record import Visit
 from tracer.targets.target import ProblemKind, Release
@@ -40,8 +41,7 @@ class FixedSizeAnswer(NamedTuple):
     answer: TargetAnswer
 
 
-@dataclass(slots=True, eq=False)
-class TargetAnswer:
+class TargetAnswer(Struct, eq=False):
     """Whether one model runs on one release of a target."""
 
     release: Release

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from tracer import dims
 from tracer.dims import Dim
@@ -21,8 +22,7 @@ COMPUTED = "computed"  # the inputs that are not constant
 _QUANTIZABLE = frozenset({"int8", "uint8", "int16"})
 
 
-@dataclass(slots=True)
-class TargetContext:
+class TargetContext(Struct):
     """What all the ops of one model share when they are checked against one target."""
 
     demands: Demands
@@ -34,8 +34,7 @@ class TargetContext:
     producers: dict[Value, TargetOp] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False)
-class TargetTensor:
+class TargetTensor(Struct, eq=False):
     """An operand or a result of one op."""
 
     side: str  # "input" or "output"
@@ -102,8 +101,7 @@ class TargetTensor:
         return self.context.producers.get(self.value)
 
 
-@dataclass(slots=True, eq=False)
-class TargetOp:
+class TargetOp(Struct, eq=False):
     """A native op at one call site."""
 
     visit: Visit

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tracer.ir.graph import Node
 from tracer.targets.kernels import Kernels, release_bits
@@ -51,8 +52,7 @@ class FileLimit(NamedTuple):
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Delegate:
+class Delegate(Struct, frozen=True):
     """A target that takes the ops that it can, and leaves the rest to another."""
 
     host: str  # the name of that other target, which also loads the file
@@ -71,8 +71,7 @@ class Delegate:
     required_if_taken: Sequence[Rule] = ()  # the same, but only for the ops that it takes
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
+class Target(Struct, frozen=True, eq=False, dict=True):
     """A runtime, a delegate or a converter."""
 
     name: str

@@ -16,10 +16,10 @@ field has presence, enums are open, and repeated numbers may be packed or not.
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from msgspec import Struct, field
 
 _Field = descriptor_pb2.FieldDescriptorProto
 
@@ -28,8 +28,7 @@ _Field = descriptor_pb2.FieldDescriptorProto
 SKIMMED_FIELD = 2**29 - 1
 
 
-@dataclass(slots=True)
-class MessageLayout:
+class MessageLayout(Struct):
     """What a skim must know of one message, by field number."""
 
     names: dict[int, str] = field(default_factory=dict)

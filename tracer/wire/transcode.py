@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import struct
-from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
+from msgspec import Struct
 
 from tracer.wire.protobuf_schema import ProtoSchema
 from tracer.wire.protobuf_skim import DELIMITED, FIXED32, FIXED64, VARINT, WireError, varint_bytes
@@ -18,8 +18,7 @@ _BOOLEANS = {"true": 1, "True": 1, "t": 1, "false": 0, "False": 0, "f": 0}
 _FLOAT32_MAX = 3.4028235677973366e38  # the least magnitude that rounds to infinity
 
 
-@dataclass(slots=True, eq=False)
-class SchemaField:
+class SchemaField(Struct, eq=False):
     """One field of a message, and how to encode its values."""
 
     name: str

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
 from tracer.analyses.outline.record import Outline
@@ -13,8 +14,7 @@ from tracer.steps.record import Visit
 _ASIDE = AUXILIARY - {"input"}
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Group:
+class Group(Struct, eq=False):
     """A row that folds. It is a block of the outline, or else has one of these kinds.
 
     "model" holds everything. "ends" holds the inputs or the outputs, and "ports" those among them
@@ -29,6 +29,8 @@ class Group:
     # Its ops are `Tree.ops[start:stop]`.
     start: int = 0
     stop: int = 0
+
+    __repr__ = object.__repr__
 
 
 Item: TypeAlias = Visit | Group

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tracer.analyses.browsing.weights import Weight, weights_of
 from tracer.facts.fact import Fact
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 _LONGEST_FILE_NAME = 80
 
 
-@dataclass(frozen=True, slots=True)
-class DecodedWeight:
+class DecodedWeight(Struct, frozen=True):
     """A weight, and the tensor of real numbers that the model decodes it to."""
 
     weight: Weight

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import inf, sqrt
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from tracer.engine.naming import value_name
 from tracer.ir.constant import Constant, Quantization
@@ -23,8 +24,7 @@ class Weight(NamedTuple):
     quantization: Quantization | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Statistics:
+class Statistics(Struct, frozen=True):
     """The statistics of a constant's stored numbers. Only the counts include NaN and infinities."""
 
     size: int

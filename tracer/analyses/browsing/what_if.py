@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.analyses.unknowns import shown_symbols
 from tracer.dims import symbols
@@ -17,8 +19,7 @@ from tracer.ir.errors import InputError
 from tracer.steps.record import Ref, Visit
 
 
-@dataclass(frozen=True, slots=True)
-class WhatIfSetting:
+class WhatIfSetting(Struct, frozen=True):
     kind: str  # "dim", "input", "missing" or "constant"
     name: str
     ref: Ref | None = None  # the tensor; for a free dim, an input that has it

@@ -6,8 +6,9 @@ Each function's docstring gives the fault that it proposes fixes for.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations, permutations
+
+from msgspec.structs import replace
 
 from tracer.analyses.diagnose.edits import NewField, NewWindow, ReorderedAmounts, with_field
 from tracer.analyses.diagnose.record import Fix, layout_mismatch

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.facts.fact import Fact, Shape
 from tracer.meanings.meaning import Meaning
@@ -14,16 +16,14 @@ from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
 
 
-@dataclass(slots=True)
-class NewInput:
+class NewInput(Struct):
     """Another shape for one of the model's inputs."""
 
     tensor: Ref
     shape: Shape
 
 
-@dataclass(slots=True)
-class StepEdit:
+class StepEdit(Struct):
     """A change to one step of the op at `site`."""
 
     site: Visit
@@ -37,7 +37,6 @@ class StepEdit:
 Edit: TypeAlias = NewInput | StepEdit
 
 
-@dataclass(slots=True)
 class TransposedOperand(StepEdit):
     place: int
     tensor: Ref
@@ -49,7 +48,6 @@ class TransposedOperand(StepEdit):
         return meaning
 
 
-@dataclass(slots=True)
 class ReshapedOperand(StepEdit):
     place: int
     tensor: Ref
@@ -61,7 +59,6 @@ class ReshapedOperand(StepEdit):
         return meaning
 
 
-@dataclass(slots=True)
 class NewTarget(StepEdit):
     """Another target shape for a Reshape."""
 
@@ -72,7 +69,6 @@ class NewTarget(StepEdit):
         return meaning
 
 
-@dataclass(slots=True)
 class ReorderedAmounts(StepEdit):
     """The per-axis lists that follow the data, such as pads or scales, in another order."""
 
@@ -88,7 +84,6 @@ class ReorderedAmounts(StepEdit):
         return meaning
 
 
-@dataclass(slots=True)
 class NewField(StepEdit):
     """Another value for one field of a step's meaning, such as its axis."""
 
@@ -103,7 +98,6 @@ class NewField(StepEdit):
         return with_field(meaning, self.field, self.value)
 
 
-@dataclass(slots=True)
 class NewWindow(StepEdit):
     """Another value for one field of a convolution's or a pool's window."""
 
@@ -116,7 +110,6 @@ class NewWindow(StepEdit):
 
 
 def with_field(meaning: Meaning, field: str, value: object) -> Meaning:
-    assert is_dataclass(meaning)
     return replace(meaning, **{field: value})
 
 

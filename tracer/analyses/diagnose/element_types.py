@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from tracer.analyses.diagnose.record import Diagnosis, TypeFix
 from tracer.analyses.diagnose.repeats import without_repeats

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from itertools import combinations, takewhile
 from typing import TypeAlias
+
+from msgspec.structs import replace
 
 from tracer.dims import symbols
 from tracer.facts.scope import Relation

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.analyses.diagnose.edits import Edit
 from tracer.analyses.provenance import SizePlace
@@ -13,8 +14,7 @@ from tracer.ir.graph import Node
 from tracer.steps.record import Ref, Visit
 
 
-@dataclass(frozen=True, slots=True)
-class LayoutMismatch:
+class LayoutMismatch(Struct, frozen=True):
     """A tensor in one layout, where another is wanted."""
 
     tensor: Ref
@@ -40,8 +40,7 @@ def layout_mismatch(
     )
 
 
-@dataclass(slots=True)
-class Fix:
+class Fix(Struct):
     """A change that removes a shape error."""
 
     cause: str  # such as "layout"; render/findings/fixes.py has a sentence for each
@@ -52,8 +51,7 @@ class Fix:
     easy_target: Sequence[Dim] | None = None  # a simpler change that fits and scrambles the data
 
 
-@dataclass(slots=True)
-class NumberSource:
+class NumberSource(Struct):
     """Where one of the clashing numbers comes from."""
 
     size: Dim
@@ -62,8 +60,7 @@ class NumberSource:
     set_at: Visit | None = None  # the earlier op that takes it from a list of sizes
 
 
-@dataclass(slots=True)
-class Resizing:
+class Resizing(Struct):
     """The nearest input sizes at which the model runs."""
 
     sizes: Mapping[str, int]  # of the failing run, by symbol
@@ -73,8 +70,7 @@ class Resizing:
     recurs: bool  # twice the nearest sizes work too
 
 
-@dataclass(slots=True)
-class TypeFix:
+class TypeFix(Struct):
     """A change that removes an error in element types."""
 
     kind: str  # "origin", "cast", "cast-and-back", "attribute", "declared" or "version"
@@ -91,8 +87,7 @@ class TypeFix:
         return max(len(self.tensors), 1) * (2 if self.kind.startswith("cast") else 1)
 
 
-@dataclass(slots=True)
-class Diagnosis:
+class Diagnosis(Struct):
     """What is known of one error. The last two fields are for errors in element types."""
 
     sources: Sequence[NumberSource] = ()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
+
+from msgspec.structs import replace
 
 from tracer.analyses.diagnose.edits import NewInput, StepEdit
 from tracer.analyses.diagnose.record import Fix

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.analyses.browsing.wiring import stand_in
 from tracer.analyses.explain.failure import LoggedFailure, mentions
@@ -38,8 +39,7 @@ _PARTICULAR = re.compile(r"\"[^\"]*\"|'[^']*'|\S*[/\d]\S*")  # the names and num
 _ENDING = 200  # the last characters of a message, which identify it
 
 
-@dataclass(slots=True)
-class BlamedOp:
+class BlamedOp(Struct):
     """An op that the log's failure is about, or a stand-in for an input."""
 
     visit: Visit
@@ -67,8 +67,7 @@ class BlamedOp:
         return found if set(needed or ()) == found.keys() else {}
 
 
-@dataclass(slots=True)
-class Explanation:
+class Explanation(Struct):
     """A failure, and the ops of the model that it is about."""
 
     failure: LoggedFailure

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from tracer.analyses.explain.log_text import LogError, is_no_error, is_raised, lines_of, log_errors
 from tracer.analyses.explain.messages import MessageKind, MessagePattern, rows
@@ -33,8 +34,7 @@ class PatternMatch(NamedTuple):
     words: str  # the text that it matches
 
 
-@dataclass(slots=True)
-class LoggedFailure:
+class LoggedFailure(Struct):
     """The failure that a log shows."""
 
     lines: list[str]

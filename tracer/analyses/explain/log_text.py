@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 LoggedShape: TypeAlias = tuple[int | None, ...]
 
@@ -63,8 +64,7 @@ _OPERANDS = re.compile(r"While validating node '[^\n]*?\) ->|with input shapes: 
 _OPENVINO_OPERAND = re.compile(r"\]:\w+[\[{]([\d?.,]*)[\]}]")
 
 
-@dataclass(frozen=True, slots=True)
-class LogError:
+class LogError(Struct, frozen=True):
     """One error of a log, with the lines that follow it."""
 
     line: str

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from operator import eq
+
+from msgspec import Struct
 
 from tracer.analyses.explain.log_text import LoggedShape
 from tracer.analyses.layout import other_layout
@@ -15,8 +16,7 @@ from tracer.steps.record import Ref, Visit
 _HIGHEST_PERMUTED = 6  # the rank up to which every order of axes is tried
 
 
-@dataclass(slots=True)
-class Pairing:
+class Pairing(Struct):
     """A traced tensor, and the shape in the log that is most likely the same tensor's."""
 
     ref: Ref

@@ -25,7 +25,7 @@ class OutsideEffect(Details):
     names: Sequence[str]  # of the nodes
 
 
-class OpsLint(Details):
+class OpsLint(Details, kw_only=True):
     """One finding for all the ops that have the same fault."""
 
     ops: Sequence[Visit] = ()  # `lint` fills it in

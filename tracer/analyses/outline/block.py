@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.steps.record import Visit
 
@@ -21,8 +22,7 @@ Traits: TypeAlias = Mapping[str, "bool | int | str | tuple[int, ...]"]
 NO_TRAITS: Traits = MappingProxyType({})
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Block:
+class Block(Struct, eq=False):
     """A node of the outline. It has one op or other blocks; a "repeat" has all its copies."""
 
     kind: str
@@ -34,6 +34,8 @@ class Block:
     # Its ops are `Outline.ops[start:stop]`.
     start: int = 0
     stop: int = 0
+
+    __repr__ = object.__repr__
 
     @property
     def size(self) -> int:

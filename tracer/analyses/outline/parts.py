@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from tracer.analyses.outline.block import NO_TRAITS, Block, Traits
 from tracer.steps.record import Visit
@@ -17,8 +18,7 @@ Places: TypeAlias = list[int]  # indices of a level's parts, in order
 LAYERS = frozenset({"conv", "dense", "lookup", "recurrent", "experts", "attention", "mlp"})
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class BlockPart(Block):
+class BlockPart(Block, eq=False):
     """A block that is still being built, with what the stages need to know of it."""
 
     role: str = ""  # finer than its kind: an "op" may be a "move" or a "product"
@@ -27,6 +27,8 @@ class BlockPart(Block):
     has_layer: bool = False  # it is a layer, or holds one
     needs: Sequence[Visit] = ()  # the auxiliary ops that its op reads
     weights: Hashable = None  # identifies the kernel or the matrix of a layer that is one op
+
+    __repr__ = object.__repr__
 
 
 def weights_in(parts: Iterable[BlockPart]) -> frozenset[Hashable]:
@@ -64,13 +66,14 @@ class Signatures(dict[Hashable, int]):
         )
 
 
-@dataclass(eq=False, repr=False)
-class Level:
+class Level(Struct, eq=False, dict=True):
     """A graph of parts, listed in running order."""
 
     parts: list[BlockPart]
     sources: list[list[int]]  # the parts whose data each reads; negative for tensors from outside
     after: dict[int, list[int]]  # what else must run first, as where only a shape is read
+
+    __repr__ = object.__repr__
 
     @cached_property
     def users(self) -> list[list[int]]:

@@ -7,8 +7,9 @@ function. If BEFORE has it, both settings are valid inputs, and AFTER must match
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tracer.compare.conditions import FlagSetting
 from tracer.compare.pairing.plans import Interfaces, PairingPlan

@@ -5,7 +5,7 @@ A result is read as (*places, channels), where a place is a pixel, a token or a 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from tracer.compare.arrays.arrangements import as_is, closest
 from tracer.compare.pairing.weights import WeightRelation
@@ -15,8 +15,7 @@ from tracer.compare.steps.layers import Layer, fixed_shape
 from tracer.meanings.meaning import Array
 
 
-@dataclass(slots=True)
-class LayerLink:
+class LayerLink(Struct):
     """Two layers, and the factor, shift and order of channels between their results."""
 
     before: Layer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import cast
 
 from tracer.compare.checks.layer_link import LayerLink, layer_rewrites
 from tracer.compare.pairing.weights import WeightRelation, weight_relation
@@ -46,12 +47,12 @@ def take_layer(matcher: Matcher, proved: SizedProof, ours: Layer, theirs: Layer)
     if match:
         matcher.take_proved(match)
     else:  # a factor on the result was folded into the weights, on one side or on both
-        matcher.tie(theirs.result, _LazyLink(link))
+        matcher.tie(theirs.result, cast(TensorLink, _LazyLink(link)))
         matcher.unsettled[theirs.result] = entry
     return True
 
 
-class _LazyLink(TensorLink):
+class _LazyLink:
     """A link whose factors are worked out from the weights only if a test needs them."""
 
     def __init__(self, layers: LayerLink) -> None:
@@ -68,5 +69,5 @@ class _LazyLink(TensorLink):
         return self._link.make(result)
 
     @property
-    def blur(self) -> Reader | None:  # type: ignore[override]
+    def blur(self) -> Reader | None:
         return self._link.blur

@@ -7,8 +7,10 @@ probes, or to compare their ops one by one.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
 from itertools import product
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.compare.details import SelectionCuts, UntestedNumber
 from tracer.compare.pairing.sizing import TracePair
@@ -20,8 +22,7 @@ from tracer.compare.thresholds import DATA_SIZES
 from tracer.meanings.control import Choose, LoopEnd
 
 
-@dataclass(slots=True)
-class Readings:
+class Readings(Struct):
     sized: TracePair
     is_proved: bool
     # It gives None if a size was given that the other model has no counterpart for.

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.compare.pairing.sizing import Sizing
@@ -24,8 +25,7 @@ _MOST_ELEMENTS, _LARGEST_TENSOR = 1 << 28, 1 << 26  # of one trial
 _MOST_BRANCHES = 16  # tests on sizes that are tried at their very numbers
 
 
-@dataclass
-class SizeTrial:
+class SizeTrial(Struct, dict=True):
     sizes: SymbolSizes  # of the free symbols
     parts: Sequence[UnprovedPart]
     thresholds: Sequence[SizeThreshold] = ()  # those that it is for

@@ -7,12 +7,12 @@ other model is the cause, whether that has a fused layer, a loop or unrolled ste
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
 from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.arrays.tolerance import excess_of
 from tracer.compare.details import (
@@ -84,7 +84,6 @@ def changed_recurrence(
     return Reason.between("values", before, after, "loop") if is_loop else None
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class _MistakenLayer(Meaning):
     layer: Recurrent
     apply: Mistake

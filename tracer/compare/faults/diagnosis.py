@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from itertools import combinations
+
+from msgspec.structs import replace
 
 from tracer.compare.arrays.arrangements import closest
 from tracer.compare.arrays.tolerance import excess_of, typical_magnitude

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.faults.influence import Influence
 from tracer.compare.probing.equality import EqualityTester

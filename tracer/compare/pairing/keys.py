@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from ctypes import c_float
-from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from tracer import dims
 from tracer.compare.steps.constants import is_leaf
 from tracer.compare.steps.flow import DataFlow
+from tracer.compare.steps.loops import WholeLoop
 from tracer.dims import Cause, CauseKind
 from tracer.engine.record import Trace
 from tracer.ir.constant import Absent, Constant
@@ -202,8 +205,10 @@ def hashable(value: Any) -> Hashable:
         return value.kind.name  # type: ignore[no-any-return]
     if kind is Graph or callable(value):
         return None
-    if (names := getattr(kind, "__dataclass_fields__", None)) is not None:
-        return kind.__name__, hashable([getattr(value, name) for name in names])
+    if isinstance(value, WholeLoop):  # its fields lead to the whole graph
+        return kind.__name__
+    if isinstance(value, Struct):
+        return kind.__name__, hashable(astuple(value))
     if isinstance(value, Mapping):
         return tuple(
             sorted([(str(k), hashable(one)) for k, one in value.items()], key=lambda x: x[0])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import islice, permutations
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.compare.pairing import ports
@@ -24,8 +26,7 @@ _MOST_GUESSED = 3  # every order is tried for up to this many inputs that nothin
 _MOST_KEPT = 4  # traces: those made to pair inputs by their use serve the comparison too
 
 
-@dataclass(slots=True)
-class PairingPlan:
+class PairingPlan(Struct):
     """One way to pair the inputs. An input is given by its index among its model's inputs."""
 
     pairs: list[Pairing]

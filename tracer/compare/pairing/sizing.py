@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from math import inf
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.compare.pairing.plans import Interfaces, PairingPlan
@@ -21,8 +23,7 @@ from tracer.steps.finding import Requirement
 from tracer.steps.record import Visit
 
 
-@dataclass(slots=True)
-class TracePair:
+class TracePair(Struct):
     """Both models, traced with the same input sizes. `sizes` has those that are numbers."""
 
     before: Trace

@@ -6,10 +6,11 @@ scaled by them, and the ops that follow must make up for that, or their test fai
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer.compare.arrays.tolerance import spread_indices
 from tracer.compare.record import Witness
@@ -30,8 +31,7 @@ _FEW_LEVELS = 32  # a row is coarse if its largest weight is fewer half steps fr
 _MOST_ROWS = 4096  # the most rows that are searched for a permutation
 
 
-@dataclass(slots=True, eq=False)
-class WeightRelation:
+class WeightRelation(Struct, eq=False):
     """How one layer's weights follow from another's.
 
     If it `holds`, after[row] = scale[row] * before[rows[row]] + shift[row].

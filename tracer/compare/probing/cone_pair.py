@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.arrays.tolerance import excess_of, spread_indices, typical_magnitude
 from tracer.compare.pairing.fused_layers import misfit_part, scaled_parts

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.compare.probing.rounding import Perturbation
 from tracer.compare.steps.bounds import Bounds
@@ -24,8 +24,7 @@ _MOST_KEPT = 1 << 29  # bytes of values
 _CONSTANT = object()
 
 
-@dataclass(slots=True)
-class Cone:
+class Cone(Struct):
     """The ops that compute the tensor `top` from some leaves, in running order."""
 
     top: Ref

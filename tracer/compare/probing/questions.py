@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from tracer.compare.record import RareInput, Status, Witness
 from tracer.meanings.meaning import Array
@@ -17,8 +18,7 @@ def unchanged(array: Array) -> Array:
     return array
 
 
-@dataclass(slots=True)
-class TensorLink:
+class TensorLink(Struct):
     """How a tensor of after follows from one of before."""
 
     before: Ref
@@ -26,8 +26,7 @@ class TensorLink:
     blur: Reader | None = None  # from BEFORE's value, how far off `make` may be
 
 
-@dataclass(slots=True)
-class Question:
+class Question(Struct):
     """Asks whether two tensors are equal, after each has gone through its `read` function."""
 
     before: Ref
@@ -37,8 +36,7 @@ class Question:
     is_inner: bool = False  # more ops follow, and may magnify a small difference
 
 
-@dataclass(slots=True)
-class EqualityResult:
+class EqualityResult(Struct):
     """The answer to a Question."""
 
     status: Status

@@ -7,11 +7,11 @@ tries the rare values that the ops' own constants point to.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.arrays.tolerance import typical_magnitude
 from tracer.compare.conditions import Condition, FiniteValues

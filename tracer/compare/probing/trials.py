@@ -7,11 +7,11 @@ probe.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 from types import UnionType
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.compare.pairing.keys import hashable
 from tracer.compare.probing.probed_model import Cone
@@ -45,8 +45,7 @@ _DISCRETE_WORK = 1 << 22  # elements
 _SPARE_WORK = 1 << 18  # for the trials that random probes probably stand in for
 
 
-@dataclass(slots=True)
-class ValueTrial:
+class ValueTrial(Struct):
     """New values for some roots, and how to describe them if the cones differ on them."""
 
     values: Mapping[Ref, Array]

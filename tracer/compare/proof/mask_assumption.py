@@ -8,11 +8,12 @@ assume this, and the verdict states it as a condition.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.compare.pairing.plans import PairingPlan
 from tracer.dims import Dim
@@ -35,8 +36,7 @@ from tracer.steps.passes.views import integers, viewed
 from tracer.steps.record import Ref, Step, Visit
 
 
-@dataclass(frozen=True, slots=True)
-class MaskAssumption:
+class MaskAssumption(Struct, frozen=True):
     """Which inputs the assumption is about. Each pair has an index in BEFORE and one in AFTER."""
 
     op: Visit  # the first fused op
@@ -66,7 +66,7 @@ class MaskAssumption:
         The new graph computes the same on all inputs that meet the assumption.
         """
         mask, place = graph.inputs[self.mask[side]], self.positions[side]
-        rows = [
+        rows: list[tuple[type[Meaning], Callable[..., Ref | None]]] = [
             (Pointwise, _comparison_as_mask),
             (Pointwise, _cache_length),
             (Attention, _lengths_as_mask),

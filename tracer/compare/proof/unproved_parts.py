@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.compare.pairing.keys import hashable, meaning_key
@@ -39,8 +40,7 @@ class _History(NamedTuple):
     is_activation: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class UnprovedPart:
+class UnprovedPart(Struct, eq=False):
     """The unproved steps ahead of one pair of layers, or ahead of the outputs."""
 
     layer: Step | None  # AFTER's; None for the part that ends at the outputs

@@ -11,9 +11,10 @@ from __future__ import annotations
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from math import isclose
+
+from msgspec.structs import replace
 
 from tracer.compare.pairing.keys import STATED, hashable, meaning_key
 from tracer.compare.proof.constants import ComparisonCache, ConstantComparer

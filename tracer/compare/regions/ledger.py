@@ -7,7 +7,8 @@ group of joined entries becomes a region of the report.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.compare.conditions import Condition
 from tracer.compare.record import Reason
@@ -16,8 +17,7 @@ from tracer.meanings.elementwise import Copy
 from tracer.steps.record import Ref, Step
 
 
-@dataclass(slots=True, eq=False)
-class LedgerEntry:
+class LedgerEntry(Struct, eq=False):
     """Some steps of each model that were compared with each other."""
 
     before: list[Step]

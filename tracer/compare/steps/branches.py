@@ -8,7 +8,9 @@ needs a branch too.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import field
+from msgspec.structs import replace
 
 from tracer.facts.fact import Fact
 from tracer.meanings.control import Choose
@@ -19,7 +21,6 @@ from tracer.steps.passes.rewriting import swept
 from tracer.steps.record import Ref, Step
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Branch(Meaning):
     """One result of a branch, as an op with values.
 

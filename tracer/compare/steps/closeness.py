@@ -7,10 +7,11 @@ their codes or scales on data go further, and the files do not tell that from a 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.compare import thresholds
 from tracer.compare.arrays.tolerance import typical_magnitude
@@ -21,8 +22,7 @@ from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
 
-@dataclass(slots=True, eq=False)
-class Closeness:
+class Closeness(Struct, eq=False):
     """The result of comparing two constants. It is built up slab by slab, with `add`."""
 
     tolerance: float = thresholds.CONSTANT_TOLERANCE

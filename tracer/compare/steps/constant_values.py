@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, INTEGERS, bit_width
@@ -40,8 +41,7 @@ class StoredForm(NamedTuple):
         return self.name == "palette"
 
 
-@dataclass(slots=True, eq=False)
-class ConstantValue:
+class ConstantValue(Struct, eq=False):
     """A constant's numbers, and how far storing them may have moved each.
 
     `error`, `slack` and `codes` broadcast against the array.

@@ -6,12 +6,12 @@ A *place* is one position in a layer's result: a token, or a pixel of one image 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.steps.flow import DataFlow
@@ -28,10 +28,8 @@ from tracer.steps.record import Ref, Step
 _LAYERS = Conv | ConvTranspose | MatMul | Einsum | Gather
 
 
-class Matrix:
+class Matrix(Struct, eq=False):
     """Weights with a row for each output channel, which are read a slab at a time."""
-
-    __slots__ = ()
 
     @property
     def rows(self) -> int:
@@ -71,8 +69,7 @@ class Matrix:
         return np.concatenate(parts)
 
 
-@dataclass(slots=True, eq=False)
-class Layer(Matrix):
+class Layer(Matrix, eq=False):
     """A step that applies constant weights to data, with the layout of its tensors."""
 
     flow: DataFlow

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from math import inf
 
+from msgspec import field
+
 from tracer import dims
 from tracer.compare.steps.probe_evaluator import CLAMPS, ProbeEvaluator, is_workable
 from tracer.facts.fact import Fact, Items
@@ -48,16 +50,18 @@ class _LoopRecorder(ProbeEvaluator):
         return super().run(step, operands)
 
 
-class WholeLoop(Meaning):
+class WholeLoop(Meaning, eq=False):
     """Computes one result of a loop. Its operands are the tensors that no iteration changes."""
 
-    def __init__(
-        self, graph: StepGraph, goal: Ref, steps: Sequence[Step], operands: Sequence[Ref], work: int
-    ) -> None:
-        self.graph, self.goal, self.operands, self.work = graph, goal, operands, work
-        self.steps = steps
-        self.met: dict[Step, tuple[float, float]] = {}  # on all probes so far
-        self.has_given_up = False  # on some probe, because the run took too long
+    graph: StepGraph
+    goal: Ref
+    steps: Sequence[Step]
+    operands: Sequence[Ref]
+    work: int
+    met: dict[Step, tuple[float, float]] = field(default_factory=dict)  # on all probes so far
+    has_given_up: bool = False  # on some probe, because the run took too long
+
+    __repr__ = object.__repr__
 
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         given = dict(zip(self.operands, operands))

@@ -8,7 +8,6 @@ domain is *strict*, and gives the NaN that a runtime would.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -99,7 +98,6 @@ _EXTENDED: dict[str, Callable[..., Any]] = {
 }
 
 
-@dataclass(slots=True)
 class _ExtendedFunction(Pointwise):
     def compute(self, result: Fact, /, *operands: Array) -> Array:
         made: Array = _EXTENDED[self.function](*operands)

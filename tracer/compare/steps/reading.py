@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer.compare.steps import branches
 from tracer.compare.steps.loops import whole_loops, whole_selections
@@ -16,8 +18,7 @@ from tracer.steps.passes.rewriting import Pass, Rewriter
 from tracer.steps.record import Ref, Step
 
 
-@dataclass(frozen=True, slots=True)
-class ControlReading:
+class ControlReading(Struct, frozen=True):
     """One such way. If a comparison is undecided under one, the next is tried."""
 
     runs_loops: bool = False  # a loop that can be run becomes one step

@@ -8,13 +8,13 @@ cut.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from math import lcm, prod
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.steps.constant_values import NARROW, ConstantValue, folded, is_codebook, joined
 from tracer.compare.steps.constants import (

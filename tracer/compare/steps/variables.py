@@ -7,9 +7,10 @@ any number of calls.
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import replace
 from math import inf
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.engine.naming import value_name

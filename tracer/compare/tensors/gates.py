@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.steps.constant_values import ConstantValue
 from tracer.compare.tensors.links import WeightLink, WeightLinks, in_order

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct, field
 
 from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.tensors.stored import StoredWeight, WeightView
@@ -19,8 +19,7 @@ _COARSE_BITS, _MOST_STRAYS = 3, 1e-3
 _UNLIKE = 0.05  # the factors that are fitted to the codes of one scale lie closer than this
 
 
-@dataclass(slots=True, eq=False)
-class WeightLink:
+class WeightLink(Struct, eq=False):
     """A weight of the source file and its partner. docs/tensors.md lists the `ways`."""
 
     weights: tuple[StoredWeight, StoredWeight]

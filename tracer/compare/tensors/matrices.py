@@ -6,10 +6,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.compare.pairing.weights import weight_relation
 from tracer.compare.tensors.links import WeightLink, WeightLinks

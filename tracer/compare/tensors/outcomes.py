@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.compare.pairing.weights import WeightRelation
 from tracer.compare.record import Status
@@ -26,8 +26,7 @@ _FEWEST_LISTED = 8  # numbers in a model's own constant; the smaller ones are se
 _FEW_ROWS = 1 / 8  # no converter scales so few of a weight's rows
 
 
-@dataclass(slots=True, eq=False)
-class WeightOutcome:
+class WeightOutcome(Struct, eq=False):
     """What became of a weight. docs/tensors.md lists the kinds."""
 
     kind: str
@@ -36,8 +35,7 @@ class WeightOutcome:
     is_fault: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class WeightComparison:
+class WeightComparison(Struct, eq=False):
     """What became of all the weights."""
 
     traces: tuple[Trace, Trace]  # BEFORE and AFTER

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import prod
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.analyses.cost import is_opaque
 from tracer.analyses.storage import constant_names
@@ -39,13 +40,14 @@ _LARGEST_MULTIPLIER = 8
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 61
 
 
-@dataclass(eq=False, repr=False)
-class StoredWeight:
+class StoredWeight(Struct, eq=False, dict=True):
     name: str
     ref: Ref
     constants: ConstantEvaluator
     side: int  # 0 for the source, which is the file of tensors or else BEFORE
     is_packed: bool = False  # each element holds several codes, in a quantiser's own order
+
+    __repr__ = object.__repr__
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -126,14 +128,15 @@ class StoredWeight:
         return [view for view in views if view.columns >= _FEWEST_COLUMNS] or views
 
 
-@dataclass(eq=False, repr=False)
-class WeightView(Matrix):
+class WeightView(Matrix, eq=False, dict=True):
     """A weight's long axes in an `order`, of which the first `row_axes` count the rows."""
 
     weight: StoredWeight
     order: tuple[int, ...]
     row_axes: int
     picked: Array | None = None  # the rows that it has; None for all in their order
+
+    __repr__ = object.__repr__
 
     @property
     def rows(self) -> int:
@@ -232,8 +235,7 @@ def _of_blocks(blocks: Blocks, start: int, stop: int) -> ConstantValue:
     )
 
 
-@dataclass(slots=True, eq=False)
-class WeightList:
+class WeightList(Struct, eq=False):
     trace: Trace
     weights: list[StoredWeight]
     is_partial: bool  # it may hold more weights, in missing files or within a delegate

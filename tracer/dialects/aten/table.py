@@ -9,8 +9,9 @@ computes as a dim. tracer.formats.torch.calls describes how nodes hold arguments
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.dialects.lowering import Lowering
@@ -30,8 +31,7 @@ _IRRELEVANT = (
 dialect = Dialect(irrelevant=_IRRELEVANT.split())
 
 
-@dataclass(frozen=True, slots=True)
-class ComputedNumber:
+class ComputedNumber(Struct, frozen=True):
     """A Python float or bool that the graph computes."""
 
     ref: Ref

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from math import isclose
+
+from msgspec.structs import replace
 
 from tracer.dialects.idioms.movement import reshaped
 from tracer.dialects.lowering import Lowering

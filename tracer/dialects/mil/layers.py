@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.attention import emit_attention

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.dialects.idioms.operands import positive_attr
 from tracer.dialects.idioms.patches import adaptively_pooled, even_pool

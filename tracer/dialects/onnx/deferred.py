@@ -7,29 +7,31 @@ the op's rule again on them, and evaluates the steps that the rule then emits.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from tracer.dialects.lowering import Lowering
 from tracer.dialects.onnx.table import dialect
 from tracer.facts.fact import Fact
 from tracer.facts.scope import Unknowable
 from tracer.ir.graph import Node
-from tracer.meanings.meaning import Array
+from tracer.meanings.meaning import Array, comparing_without
 from tracer.meanings.shape_only import Stated
 from tracer.steps.record import Ref, Visit
 from tracer.steps.scope import TraceScope
 
 
-@dataclass(slots=True)
-class Relowering:
+class Relowering(Struct):
     """Computes a node's result by lowering the node again on concrete operands."""
 
     name: str
     version: int
     attributes: Any
     dtypes: Sequence[str | None]  # of the operands; "" for one that is left out
-    node: Node = field(compare=False)
+    node: Node
+
+    __eq__, __ne__ = comparing_without("node")
 
     def __call__(self, *operands: Array) -> Any:
         from tracer.steps.evaluator import Evaluator, fact_of

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.results import sizes_around

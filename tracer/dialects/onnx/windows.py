@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.dialects.idioms.arithmetic import biased
 from tracer.dialects.idioms.operands import rank_of

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.dialects.idioms.movement import reshaped
@@ -28,8 +29,7 @@ _LSTM_COST = "4*B*C*(F + W)"
 _ACTIVATIONS = {**ACTIVATIONS, "NONE": IDENTITY, "TANH": TANH}
 
 
-@dataclass(frozen=True, slots=True)
-class _OperandPositions:
+class _OperandPositions(Struct, frozen=True):
     """Where the operands of one direction start."""
 
     weights: int

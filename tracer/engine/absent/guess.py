@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.dims import CauseKind, Dim, Expr, exact_div, symbols
 from tracer.dims.expr import linear_in
@@ -13,8 +14,7 @@ from tracer.ir.graph import Value
 from tracer.steps.record import Ref
 
 
-@dataclass(frozen=True, slots=True)
-class Guess:
+class Guess(Struct, frozen=True):
     """Values for the absent constants of one op. `convention` names the habit behind them."""
 
     values: dict[Value, Sequence[float]]  # each constant's elements

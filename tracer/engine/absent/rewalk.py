@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from tracer.engine.control.flat_graphs import walk_flat_graph
 from tracer.engine.record import Options, Trace

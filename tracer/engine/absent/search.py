@@ -7,8 +7,9 @@ If that finds a fault, the search starts again and looks further ahead.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.engine.absent.trials import (
     ConstantChoice,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from tracer import dims
 from tracer.dialects.dataflow import require
@@ -30,8 +31,7 @@ from tracer.steps.record import Ref
 from tracer.steps.scope import TraceScope
 
 
-@dataclass(frozen=True, slots=True)
-class GuardedChoice:
+class GuardedChoice(Struct, frozen=True):
     """A Switch on `chooser` sends its data to this output."""
 
     chooser: Ref

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tracer.dialects import dataflow
 from tracer.dialects.registry import Rule
@@ -14,8 +15,7 @@ from tracer.ir.order import running_order
 _MOST_NESTED = 32
 
 
-@dataclass(slots=True, eq=False)
-class LoopLevel:
+class LoopLevel(Struct, eq=False):
     """The graph's top level, or one loop. An inner loop is one placeholder among its `nodes`."""
 
     name: str

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.formats.coreml.description import about, feature_type, usage
 from tracer.formats.coreml.layers import kind_of, plain_fields

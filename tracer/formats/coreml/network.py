@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.formats.coreml.description import COLOURS, feature_type
 from tracer.formats.coreml.layers import layer_node, plain_fields

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.formats.detect import kinds
 from tracer.formats.detect.encodings import HEAD, plain_text, wide_encoding

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
 from typing import Any
+
+from msgspec import Struct
 
 from tracer.formats.executorch.schema import DTYPES, SLOT, VALUE_KINDS
 from tracer.formats.executorch.storage import SegmentStorage
@@ -24,8 +25,7 @@ _ITEMS |= {"TensorList": "i", "OptionalTensorList": "i"}
 _EXTERNAL = 1  # the location of a constant that is in a .ptd file
 
 
-@dataclass(slots=True)
-class ValueEntry:
+class ValueEntry(Struct):
     """One row of the table. Instructions write to it, so it may hold several tensors in turn."""
 
     kind: str  # one of VALUE_KINDS

@@ -8,8 +8,9 @@ input's index by the weight's name within the layer) and `build_config`.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from tracer.formats.json_text import member, parse_object
 from tracer.formats.keras.companion_files import config_beside, weights_beside
@@ -39,8 +40,7 @@ _TOPOLOGY = ("modelTopology", "model_topology")
 _ARCHIVED_WEIGHTS = "model.weights.h5"
 
 
-@dataclass(slots=True)
-class _SavedParts:
+class _SavedParts(Struct):
     """A model's parts, from whichever files hold them."""
 
     container: str

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from tracer.formats.keras.layers import KerasLayer, declared_type
 from tracer.formats.limits import MOST_RESULTS
@@ -22,8 +23,7 @@ class CallResult(NamedTuple):
     declared: Declared | None = None
 
 
-@dataclass(slots=True)
-class LayerCall:
+class LayerCall(Struct):
     """One call of a layer. In its arguments, {"input": i} stands for the i-th operand."""
 
     args: list[Any] = field(default_factory=list)

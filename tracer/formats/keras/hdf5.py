@@ -11,10 +11,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
+
+from msgspec import Struct, field
 
 from tracer.formats.faults import UNREADABLE, bytes_missing, ops_in_text, truncated
 from tracer.formats.keras.layers import LAYER_IN_TEXT
@@ -29,8 +30,7 @@ _WORKER = os.path.join(os.path.dirname(__file__), "hdf5_worker.py")
 _SETTINGS = {"HDF5_PLUGIN_PRELOAD": "::", "OPENBLAS_NUM_THREADS": "1"}  # "::" is no plugins
 
 
-@dataclass(slots=True)
-class HdfContents:
+class HdfContents(Struct):
     """An HDF5 file's tensors and text attributes, by their paths without the leading slash."""
 
     tensors: dict[str, Constant] = field(default_factory=dict)

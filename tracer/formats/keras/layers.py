@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.formats.limits import MOST_RESULTS
 from tracer.ir.errors import InputError
@@ -29,8 +30,7 @@ LAYER_IN_TEXT = (
 )
 
 
-@dataclass(slots=True, eq=False)
-class KerasLayer:
+class KerasLayer(Struct, eq=False):
     """A layer, or a model with its layers."""
 
     class_name: str

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from tracer.formats.faults import ReadableOps, truncated
 from tracer.formats.ncnn.fields import fields_of
@@ -20,8 +21,7 @@ _ARRAY = -23300  # the key of an array that starts with its length is this less 
 _HINTS, _FEATURE_MASK = 30, 31
 
 
-@dataclass(slots=True)
-class NcnnLayer:
+class NcnnLayer(Struct):
     """One line. ncnn calls a tensor a blob, a layer's inputs its bottoms and its outputs tops."""
 
     type: str

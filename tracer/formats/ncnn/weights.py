@@ -6,9 +6,10 @@ Locating the tensors reads only their tags. The file is used whole or not at all
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
+
+from msgspec import Struct
 
 from tracer.formats.ncnn.slots import NcnnWeightSlot
 from tracer.formats.source import Source
@@ -26,8 +27,7 @@ _TAGS = {
 _TABLE_BYTES = 1024
 
 
-@dataclass(frozen=True, slots=True)
-class NcnnWeights:
+class NcnnWeights(Struct, frozen=True):
     constants: Sequence[Constant]  # one for each slot
     files: Sequence[str] = ()
     missing: Sequence[str] = ()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tracer.formats.onnx.tensors import TensorReader
 from tracer.ir.constant import Constant
@@ -32,15 +33,13 @@ _FIELDS = {
 _LITERAL_DTYPES = {"value_float": "float32", "value_int": "int64", "value_string": "string"}
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """In a function's body: the value that the call gives to its attribute `name`."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Bodies:
+class Bodies(Struct, frozen=True):
     """GraphProtos, which can be read only in the scope of their node."""
 
     graphs: list[Any]

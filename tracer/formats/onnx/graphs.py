@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from tracer.formats.faults import Faults, repeated
 from tracer.formats.onnx.attributes import AttributeDecoder, Bodies, Reference, literal
@@ -27,8 +28,7 @@ _MAX_INSTANCES = 100_000
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class GraphContext:
+class GraphContext(Struct, frozen=True):
     """What the nodes of the main graph, or of one instance of a function, have in common."""
 
     opsets: Mapping[str, int]  # by dialect

@@ -5,9 +5,10 @@ Layers that differ only in those share one LayerKind, and so one attribute objec
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
+
+from msgspec import Struct
 
 from tracer.formats.openvino import document
 from tracer.formats.openvino.document import integer
@@ -27,8 +28,7 @@ class OutputPort(NamedTuple):
     suffix: str  # a port with no names is called after its layer, with this at the end
 
 
-@dataclass(slots=True, eq=False)
-class LayerKind:
+class LayerKind(Struct, eq=False):
     element: Element
     op: str
     opset: int

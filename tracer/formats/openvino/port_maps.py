@@ -6,9 +6,10 @@ or results (None for a loop's counter and condition), and `inner` one among the 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import Element
+
+from msgspec import Struct, field
 
 from tracer.formats.openvino.document import integer
 from tracer.ir.errors import InputError
@@ -19,8 +20,7 @@ Port: TypeAlias = tuple[int, int | None]
 _SLICING = {"start": 0, "end": -1, "stride": 1, "part_size": 1}
 
 
-@dataclass(slots=True)
-class Boundary:
+class Boundary(Struct):
     """The positions of a body's inputs and outputs."""
 
     parameters: dict[Port, int] = field(default_factory=dict)

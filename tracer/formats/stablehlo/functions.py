@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
+
+from msgspec import Struct
 
 from tracer.formats.faults import Faults
 from tracer.formats.limits import MOST_RESULTS, ResultCount
@@ -25,8 +26,7 @@ from tracer.wire.mlir.syntax import MlirBlock, Operation, Signature, Type
 ValuesByName: TypeAlias = ChainMap[str, Value]  # a region's own values, then those around it
 
 
-@dataclass(slots=True)
-class _Template:
+class _Template(Struct):
     """The node of an op that later ops repeat. It holds for those with operands of these types."""
 
     node: Node

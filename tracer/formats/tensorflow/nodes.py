@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
 from typing import Any
+
+from msgspec import Struct, field
 
 from tracer.formats.limits import MOST_RESULTS, ResultCount
 from tracer.formats.tensorflow.debug_info import DebugInfo
@@ -57,8 +58,7 @@ def link_stacks(nodes: Sequence[Node]) -> None:
             node.attributes = {**node.attributes, "_pushed": pushed[stack][0]}
 
 
-@dataclass(frozen=True, slots=True)
-class FileContext:
+class FileContext(Struct, frozen=True):
     """What all the graphs of one file share."""
 
     attributes: AttributeReader

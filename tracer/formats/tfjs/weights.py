@@ -8,11 +8,12 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import Any
+
+from msgspec import Struct, field
 
 from tracer.formats.faults import repeated
 from tracer.formats.limits import check_rank
@@ -93,8 +94,7 @@ class Shards:
         return pieces
 
 
-@dataclass(slots=True)
-class TfjsWeights:
+class TfjsWeights(Struct):
     """The weights by name, and the shards that they came from."""
 
     constants: dict[str, Constant] = field(default_factory=dict)
@@ -105,8 +105,7 @@ class TfjsWeights:
     notices: list[Notice] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class _ManifestEntry:
+class _ManifestEntry(Struct):
     name: str
     dtype: str
     shape: tuple[int, ...]

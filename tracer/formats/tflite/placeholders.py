@@ -6,7 +6,8 @@ Early converters had no way to mark such a dim. Their 1 must not be taken for th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.ir.graph import Node, Value
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from math import prod
+
+from msgspec.structs import replace
 
 from tracer.formats.faults import UNREADABLE
 from tracer.formats.tflite.schema import SLOT

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import repeat
+
+from msgspec.structs import replace
 
 from tracer.formats.limits import check_rank
 from tracer.formats.tflite.enums import DTYPES

@@ -7,7 +7,8 @@ write makes a new value, and a read gets the value that was written last.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.formats.tflite.dangling import dangling
 from tracer.formats.tflite.schema import SLOT

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tracer.ir.constant import Constant
@@ -31,14 +31,12 @@ class Scrambler(Protocol):
         """A new value for a float in an attribute."""
 
 
-@dataclass(frozen=True, slots=True)
-class PortType:
+class PortType(Struct, frozen=True):
     dtype: str | None
     shape: Sequence[int | str | None] | None
 
 
-@dataclass(frozen=True, slots=True)
-class CutPort:
+class CutPort(Struct, frozen=True):
     """An input or an output."""
 
     address: str
@@ -46,8 +44,7 @@ class CutPort:
     type: PortType
 
 
-@dataclass(frozen=True, slots=True)
-class CutNode:
+class CutNode(Struct, frozen=True):
     """One op of the part. `prefix` has the names of the calls that it is inside."""
 
     prefix: str
@@ -60,8 +57,7 @@ class CutNode:
         return self.prefix + self.node.name
 
 
-@dataclass(frozen=True, slots=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """The part: its ops, its inputs and outputs, and the constants to add."""
 
     pieces: Sequence[CutNode]  # in running order

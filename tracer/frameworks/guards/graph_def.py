@@ -10,8 +10,9 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tracer.effects import known
 from tracer.effects.refusal import refusal
@@ -27,8 +28,7 @@ GATE = "trace_gate_"  # how the names of their nodes start
 _INT64, _STRING = 9, 7
 
 
-@dataclass(frozen=True, slots=True)
-class OwnFiles:
+class OwnFiles(Struct, frozen=True):
     """The files that the model may read."""
 
     source: Source

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.frameworks.requirements import require
 from tracer.ir.errors import InputError
 from tracer.ir.graph import Model
 
 
-@dataclass(frozen=True, slots=True)
-class Runtime:
+class Runtime(Struct, frozen=True):
     """A runtime, and the adapter through which the worker uses it."""
 
     name: str

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from tracer.formats.source import Source
@@ -18,8 +18,7 @@ Array: TypeAlias = NDArray[Any]
 Frames: TypeAlias = Iterator[bytes | bytearray | memoryview]  # a message is several in a row
 
 
-@dataclass(frozen=True, slots=True)
-class WorkerModel:
+class WorkerModel(Struct, frozen=True):
     """The model that a worker runs: its file, its graph, and the user's choices."""
 
     source: Source
@@ -28,8 +27,7 @@ class WorkerModel:
     module: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     """A request to run the model once."""
 
     feeds: Mapping[str, Array]  # by the inputs' ids
@@ -39,8 +37,7 @@ class Run:
     resets: bool = False  # the model's variables start anew, and not as the last run left them
 
 
-@dataclass(frozen=True, slots=True)
-class RuntimeTensor:
+class RuntimeTensor(Struct, frozen=True):
     """A tensor as the runtime gave it. It has an array only if values were asked for."""
 
     dtype: str | None  # None where the runtime has no types
@@ -48,14 +45,12 @@ class RuntimeTensor:
     array: Array | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class WorkerFailure:
+class WorkerFailure(Struct, frozen=True):
     kind: str  # "refused", "crashed" or "timeout"
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(Struct, frozen=True):
     """The answer to a Run: the tensors by address, or a failure. `version` is the runtime's."""
 
     tensors: Mapping[str, RuntimeTensor] = field(default_factory=dict)

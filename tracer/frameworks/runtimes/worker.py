@@ -7,9 +7,10 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
+
+from msgspec.structs import replace
 
 from tracer.formats import detect
 from tracer.formats.source import Choices

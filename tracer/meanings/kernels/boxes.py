@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import ceil
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.meanings.meaning import Array
 
@@ -37,8 +37,7 @@ def overlaps_of(boxes: Array, encoding: str, empty_pairs_are_nan: bool = False) 
     return overlaps
 
 
-@dataclass(slots=True)
-class Suppression:
+class Suppression(Struct):
     """The settings of one suppression. `limit` is on the overlap, and `floor` on the score."""
 
     most: int

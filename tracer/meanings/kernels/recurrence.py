@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.meanings.elementwise import Pointwise
 from tracer.meanings.functions import FUNCTIONS
@@ -18,8 +18,7 @@ StepResult: TypeAlias = tuple[list[Array], list[Array]]
 _NORM_EPSILON = 1e-8  # TFLite's value; no other runtime normalises gates
 
 
-@dataclass(slots=True)
-class Cell:
+class Cell(Struct):
     """The weights of a cell, with a method for one time step of each kind.
 
     Each method takes `fed`, the step's data times the input kernel, and then the states.

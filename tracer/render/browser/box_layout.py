@@ -8,15 +8,15 @@ may cross but never run together, and no line joins boxes that have no edge.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import count
+
+from msgspec import Struct, field
 
 UP, DOWN, LEFT, RIGHT = 8, 4, 2, 1  # the arms of a line's cell
 _GAP = 3  # cells between boxes: room for a lane
 
 
-@dataclass(slots=True)
-class BoxLayout:
+class BoxLayout(Struct):
     """Where each box is, and the lines between the boxes."""
 
     lefts: list[int]

@@ -7,9 +7,11 @@ holds a fault is taken out of its repeat, so that the fault's mark is on that co
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import isqrt, prod
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.outline.block import AUXILIARY, CONTAINERS, Block
@@ -27,8 +29,7 @@ _NEAR = 3  # blocks on either side of a fault
 _DEEPEST = 24  # what lies deeper is listed flat, so boxes may be walked by recursion
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class DrawnBox:
+class DrawnBox(Struct, eq=False):
     """One op, or a block with boxes inside it."""
 
     id: str
@@ -38,6 +39,8 @@ class DrawnBox:
     mark: BoxMark | None = None  # the worst of its ops'
     is_wanted: bool = False  # it holds an op that must be in sight
     is_auxiliary: bool = False  # it only works out sizes or weights
+
+    __repr__ = object.__repr__
 
     @property
     def copies(self) -> int:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from textwrap import wrap
 from typing import TypeAlias
 
 import graphviz
+from msgspec import Struct
 
 from tracer.analyses.browsing.wiring import shown_refs
 from tracer.analyses.outline.block import AUXILIARY
@@ -30,8 +30,7 @@ _Edges: TypeAlias = dict[tuple[str, str, str], list[Ref]]  # by their tail, head
 _Stubs: TypeAlias = dict[str, list[Visit]]  # the ops outside the drawing that each id stands for
 
 
-@dataclass(frozen=True, slots=True)
-class DrawingStyle:
+class DrawingStyle(Struct, frozen=True):
     by_mark: bool = False  # every box has its mark's colour, and not its kind's
     for_page: bool = False  # boxes are links, and no tensor's contents are given
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.analyses.explain.blame import (
     INPUT_KINDS,
@@ -47,8 +48,7 @@ _OWN_CODES = {MessageKind.MISSING_FILE: "missing-weights", MessageKind.INVALID: 
 _SOURCE = re.compile(r"([\w.-]+\.py)\"?:(\d+):\d+\)*: error: ")  # as an MLIR location has it
 
 
-@dataclass(slots=True)
-class ExplanationText:
+class ExplanationText(Struct):
     headline: str
     quote: str
     lines: list[str]

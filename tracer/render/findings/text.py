@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from tracer.analyses.report import Report
 from tracer.render.findings.errors import failure_text
@@ -24,8 +25,7 @@ _OF_TENSORS = ("broadcast", "channels", "concat-size", "contraction", "rank", "w
 _OF_WIRING = ("cycle", "unmade-input")  # errors that no shape explains
 
 
-@dataclass(slots=True)
-class FindingText:
+class FindingText(Struct):
     """A finding in words. `cause` and `fix` are also among its `lines`."""
 
     headline: str

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+
+from msgspec import Struct
 
 from tracer.compare.record import Comparison
 from tracer.ir.errors import InputError
@@ -25,8 +26,7 @@ _ROLES = {colour: role for role, colour in TEXT_COLOURS.items()}
 _SVG, _LINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}href"
 
 
-@dataclass(slots=True)
-class Figure:
+class Figure(Struct):
     """One drawing on the page."""
 
     id: str

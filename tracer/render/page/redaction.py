@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.compare.details import ChangedSetting, CoarseCodes, RecurrentWeights, StatedUsage
 from tracer.compare.record import Comparison, Reason

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.resources import files
 from itertools import groupby
@@ -13,6 +12,8 @@ from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.analyses.browsing.wiring import Wiring
 from tracer.analyses.report import Report, examine
@@ -46,8 +47,7 @@ class Card(NamedTuple):
     links: Sequence[tuple[str, str]]  # a row's id and a text
 
 
-@dataclass
-class PageModel:
+class PageModel(Struct, dict=True):
     """One model on the page."""
 
     word: str  # "before" or "after" if there are two

@@ -6,9 +6,9 @@ A layer takes and gives real numbers in before's layout, so layers of the two mo
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Array
@@ -23,8 +23,7 @@ from tracer.steps.record import Ref, Step, Visit
 _MOST_WORK = 1e11  # for one layer on one sample; a long loop would take minutes
 
 
-@dataclass(slots=True, eq=False)
-class PairedLayer:
+class PairedLayer(Struct, eq=False):
     """The steps of both models between one pair of matching tensors and the earlier pairs.
 
     `steps` and `sources` have one entry for each model.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 
 from tracer.engine.naming import value_name
 from tracer.facts.fact import Shape
@@ -35,8 +35,7 @@ _RANGES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ImageSettings:
+class ImageSettings(Struct, frozen=True):
     """The user's settings for images. A model gets (pixel * scale - mean) / std."""
 
     size: Sequence[int] | None = None  # one side for both, or the height and the width

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct, field
 
 from tracer.engine.input_shapes import with_inputs
 from tracer.engine.naming import by_name, value_name
@@ -27,8 +27,7 @@ from tracer.running.scales import ValueRange, range_of
 SampleTracker: TypeAlias = Callable[[Iterator[CallInputs], int | None], Iterator[CallInputs]]
 
 
-@dataclass(frozen=True, slots=True)
-class SampleStream:
+class SampleStream(Struct, frozen=True):
     """A stream of samples, which can be read once. Without data, it has one empty sample."""
 
     first: CallInputs = field(default_factory=lambda: CallInputs("", {}))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.dims import CauseKind, Dim, symbols
 from tracer.engine.claims import claims, contradicts
@@ -20,8 +21,7 @@ from tracer.running.process import check_constants_untouched
 from tracer.steps.record import Ref, Visit
 
 
-@dataclass(frozen=True, slots=True)
-class Annotation:
+class Annotation(Struct, frozen=True):
     """The annotated file, and counts of what was written."""
 
     data: Iterable[bytes]

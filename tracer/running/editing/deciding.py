@@ -8,8 +8,9 @@ are computed from.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from tracer.dims import Cause, CauseKind
 from tracer.engine.record import Trace

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.analyses.report import Report, examine
 from tracer.analyses.sizes import input_symbols
@@ -30,8 +32,7 @@ from tracer.steps.record import Ref, Visit
 _FORMATS = ("onnx", "tensorflow", "tfjs", "stablehlo")
 
 
-@dataclass(frozen=True, slots=True)
-class Extract:
+class Extract(Struct, frozen=True):
     """The bytes of an extracted model, and its trace."""
 
     data: Bytes

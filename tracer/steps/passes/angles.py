@@ -6,11 +6,11 @@ cos(position * frequency) again.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.facts.fact import Fact, Shape
 from tracer.ir.constant import Constant
@@ -32,7 +32,6 @@ from tracer.steps.record import Ref, Step
 _MOST_WORK = 1 << 27  # for a table of 131,072 positions
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class RotaryByTable(Rotary):
     """A rotary embedding whose angles the file stores as a table, with this many positions."""
 

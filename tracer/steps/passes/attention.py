@@ -9,12 +9,12 @@ what the file does with other queries.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape
@@ -37,7 +37,6 @@ from tracer.steps.record import Ref, Step
 _LOWEST = float(np.finfo(np.float32).min)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class PlainAttention(Attention):
     """Attention in normal form.
 

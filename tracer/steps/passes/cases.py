@@ -8,10 +8,11 @@ be taken apart becomes one such test or scaled tensor itself.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.facts.fact import Fact, Shape
@@ -40,8 +41,7 @@ _READ = Cast | BroadcastTo | Tile | Slice | Range | Gather | GatherND | Concat
 Test: TypeAlias = Line | ElementAt
 
 
-@dataclass(frozen=True, slots=True)
-class Cases:
+class Cases(Struct, frozen=True):
     """Each element is a number from a truth table, plus the terms."""
 
     table: Array  # it has an axis of 2 for each test: fails, holds

@@ -8,8 +8,9 @@ batch axis, and no transposed operand.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.dims import Dim, product
 from tracer.facts.fact import Fact, Shape

@@ -7,8 +7,9 @@ that it reads, where that is possible. So the views between two layers meet, and
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tracer.dims import Dim
 from tracer.facts.fact import Fact, Shape

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import reduce
 from math import inf
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tracer import dims
 from tracer.dims import Dim
@@ -23,8 +24,7 @@ from tracer.steps.passes.views import source_of
 from tracer.steps.record import Ref
 
 
-@dataclass(slots=True)
-class Mask:
+class Mask(Struct):
     """The mask for scores of `shape`, whose last two axes are the queries and the keys."""
 
     shape: Shape

@@ -18,8 +18,6 @@ from tracer.steps.record import Ref, Step
 class PartOfLayer(Slice):
     """Cuts the weights of a layer that this pass took apart."""
 
-    __slots__ = ()
-
 
 def _unpacked(graph: Rewriter, step: Step) -> Ref | None:
     """(x @ w.T + b)[:, part] = x @ w[part].T + b[part], also where the outputs are several axes"""

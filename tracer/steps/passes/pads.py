@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tracer.meanings.layout import spatial_axes
 from tracer.meanings.movement import Pad

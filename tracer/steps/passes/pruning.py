@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tracer.meanings.elementwise import Cast, Copy
 from tracer.meanings.meaning import Meaning

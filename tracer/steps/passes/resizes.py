@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS

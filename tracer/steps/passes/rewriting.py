@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from math import isclose
 from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracer.dims import Expr
 from tracer.facts.fact import Element, Fact, Shape
@@ -31,8 +33,7 @@ _UNKNOWN: Any = object()
 _SMALL_CONSTANT = 1 << 16  # the work that a rule may spend on looking at one
 
 
-@dataclass(frozen=True, slots=True)
-class Pass:
+class Pass(Struct, frozen=True):
     """A table of rewrites.
 
     The first row that applies is taken, and its new steps are rewritten too.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from tracer.wire.mlir.scanner import STRING, unquoted
 
@@ -18,8 +19,7 @@ _NAMED = re.compile(r'"([^"\\]*)"\((#[\w$.]+)\)')  # as nearly all are that ops 
 Key: TypeAlias = str | int  # of a location that is kept apart: an alias, or an index
 
 
-@dataclass(slots=True, eq=False)
-class Location:
+class Location(Struct, eq=False):
     name: str = ""
     position: tuple[str, object] | None = None  # a file and a line
     parts: list[Location | Key] = field(default_factory=list)  # a callee before its caller

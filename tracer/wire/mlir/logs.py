@@ -5,7 +5,8 @@ from __future__ import annotations
 import mmap
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tracer.wire.mlir.modules import ALIAS, FUNCTION, MODULE, parse_modules
 from tracer.wire.mlir.scanner import Scanner
@@ -45,8 +46,7 @@ _SHORTEST_FUNCTION = 3  # lines; text that begins fewer lines than this is no ma
 _SHORTEST_FOLD = 20  # no box is narrower, so a shorter word that fills a line is whole
 
 
-@dataclass(frozen=True, slots=True)
-class DamagedModule:
+class DamagedModule(Struct, frozen=True):
     """A module that cannot be parsed."""
 
     line: int

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import mmap
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from tracer.wire.paging import count
 
@@ -21,8 +22,7 @@ class LimitError(Exception):
     """The text is MLIR, but expands past a limit. No part of it is worth searching further."""
 
 
-@dataclass(frozen=True, slots=True)
-class Quantized:
+class Quantized(Struct, frozen=True):
     """The parameters of a `!quant.uniform` type."""
 
     scales: tuple[float, ...]
@@ -30,8 +30,7 @@ class Quantized:
     axis: int | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Type:
+class Type(Struct, frozen=True, eq=False):
     element: str  # "f32", "complex<f32>", "tuple", "!stablehlo.token"; storage if quantised
     shape: tuple[int | None, ...] | None = ()
     bounds: tuple[int | None, ...] = ()
@@ -39,21 +38,21 @@ class Type:
     quantized: Quantized | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(Struct, frozen=True):
     """A function type."""
 
     inputs: list[Type]
     results: list[Type]
 
 
-@dataclass(frozen=True, slots=True)
-class TextSpan:
+class TextSpan(Struct, frozen=True):
     """A part of the text, which is not copied until it is needed."""
 
-    text: str | bytes | mmap.mmap = field(repr=False)  # bytes for a weight, which stays in the file
+    text: str | bytes | mmap.mmap  # bytes for a weight, which stays in the file
     start: int
     end: int
+
+    __repr__ = object.__repr__
     is_hexadecimal: bool = False  # noted for a weight, so that nobody need touch its pages
 
     def read(self) -> str:
@@ -69,8 +68,7 @@ class TextSpan:
         return TextSpan(self.text, 0, position).read().count("\n") + 1
 
 
-@dataclass(frozen=True, slots=True)
-class Dense:
+class Dense(Struct, frozen=True):
     """An attribute that holds a tensor, such as `dense<[1, 2]> : tensor<2xi32>`."""
 
     kind: str  # "dense", "dense_resource", "sparse" or "opaque"
@@ -78,15 +76,13 @@ class Dense:
     type: Type
 
 
-@dataclass(slots=True)
-class MlirBlock:
+class MlirBlock(Struct):
     label: str = ""
     arguments: list[tuple[str, Type]] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
-class Operation:
+class Operation(Struct, eq=False):
     """An op in the generic or the short form. The parts of a short form are sorted by syntax."""
 
     name: str
@@ -106,8 +102,7 @@ class Operation:
     original: Operation | None = None
 
 
-@dataclass(slots=True)
-class MlirModule:
+class MlirModule(Struct):
     operations: list[Operation]  # one `module` op, or functions that stand in none
     span: TextSpan
     locations: dict[str, str]  # by alias

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tracer.wire.mlir.scanner import Scanner, token
 from tracer.wire.mlir.syntax import MlirError, Quantized, Signature, Type
