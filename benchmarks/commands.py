@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from corners import TRACE, Models, Row
+from rows import TRACE, Models, Row
 from speed import Command, made
 
 NODES = 10_000
@@ -57,5 +57,5 @@ def commands(models: Models) -> Iterator[Row]:
     small, large = (made(folder, "deep", str(nodes), "--varied") for nodes in (NODES // 10, NODES))
     for (title, command, limit), (_, tenth, _) in zip(works(large, folder), works(small, folder)):
         work = f"{title}, {NODES:,} nodes"
-        yield Row(work, command, 12, 10, f"{NODES // 10:,} nodes", tenth)
-        yield Row(work, command, limit, max(limit / 2, 1), "a plain trace", [TRACE, large])
+        yield Row(work, command, 12, 10, f"{NODES // 10:,} nodes", tenth, runs=1)
+        yield Row(work, command, limit, max(limit / 2, 1), "a plain trace", [TRACE, large], runs=2)

@@ -6,42 +6,21 @@ To add rows, write a function that yields them, and name it in `GROUPS`.
 from __future__ import annotations
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from speed import BIN, HERE, Command, measure
-
-TRACE = BIN / "trace"
-
-
-@dataclass(frozen=True)
-class Row:
-    """With a `rival`, the limit is a ratio of CPU times. Without, it is peak memory in MB."""
-
-    work: str
-    command: Command
-    limit: float
-    aim: float
-    against: str = ""
-    rival: Command | None = None
-    status: int = 0
+from commands import commands
+from loaders import loaders
+from rows import TRACE, Models, Row, measured
+from speed import ONNX, made
 
 
-@dataclass(frozen=True)
-class Models:
-    folder: Path
-    kokoro: Path | None
-
-    def made(self, kind: str, size: int | Path) -> Path:
-        """In a process of its own, since a child's peak memory starts at its parent's."""
-        path = self.folder / f"{kind}_{Path(str(size)).stem}.onnx"
-        script = [sys.executable, HERE / "make_corners.py", kind, str(size), "-o", path]
-        subprocess.run(script, check=True)
-        return path
+def inference(models: Models) -> Iterator[Row]:
+    path = made(models.folder, "deep", "20000", "--varied")
+    rival = [sys.executable, "-c", ONNX, path]
+    yield Row("20,000 varied nodes", [TRACE, path], 0.7, 0.5, "onnx inference", rival, runs=15)
 
 
 def absent_constants(models: Models) -> Iterator[Row]:
@@ -83,29 +62,16 @@ def writing(models: Models) -> Iterator[Row]:
         path.unlink()
 
 
-GROUPS = {group.__name__: group for group in (absent_constants, causes, many_symbols, writing)}
-
-
-def measured(row: Row, runs: int) -> tuple[str, bool]:
-    """A line of the table, and whether the limit holds."""
-    if row.rival is None:
-        ours, other = measure(row.command, row.status), ""
-        figure, unit, digits = ours.megabytes, "MB", 0
-    else:
-        pairs = [(measure(row.command, row.status), measure(row.rival)) for _ in range(runs)]
-        ours, theirs = (min(column) for column in zip(*pairs))
-        other = f"{row.against}: {theirs.seconds:.2f} s"
-        figure, unit, digits = ours.seconds / theirs.seconds, "x", 1
-    holds = figure <= row.limit
-    figures = f"{figure:.{digits}f} {unit} | {row.limit:g} {unit} | {row.aim:g} {unit}"
-    return f"| {row.work} | {ours} | {other} | {figures} |{'' if holds else ' OVER'}", holds
+GROUPS = {
+    group.__name__: group
+    for group in (absent_constants, causes, many_symbols, writing, inference, loaders, commands)
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=GROUPS, action="append", help="one group of rows")
     parser.add_argument("--kokoro", type=Path, help="Kokoro-82M in ONNX, for one more row")
-    parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     print("| work | trace | against | measured | limit | aim |")
     print("| --- | --- | --- | --: | --: | --: |")
@@ -113,7 +79,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.only or GROUPS:
             for row in GROUPS[name](Models(Path(folder), arguments.kokoro)):
-                line, holds = measured(row, arguments.runs)
+                line, holds = measured(row)
                 print(line, flush=True)
                 all_hold &= holds
     return int(not all_hold)

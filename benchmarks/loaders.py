@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from corners import TRACE, Models, Row
+from rows import TRACE, Models, Row
 from speed import HERE
 
 OPS = 50_000
@@ -103,4 +103,4 @@ def loaders(models: Models) -> Iterator[Row]:
             path = written(writer, models.folder / f"{writer.replace('.', '_')}{loader.suffix}")
             rival = [sys.executable, "-c", f"import sys{loader.script}", path]
             work = f"{title}, {OPS:,} ops"
-            yield Row(work, [TRACE, path], loader.limit, loader.aim, loader.name, rival)
+            yield Row(work, [TRACE, path], loader.limit, loader.aim, loader.name, rival, runs=3)

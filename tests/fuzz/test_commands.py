@@ -53,15 +53,15 @@ def test_a_shape_that_numpy_refuses_gets_no_probe(shape, tmp_path):
     assert not fault_of(["diff", *pair])
 
 
-def test_a_target_refuses_damage_that_a_trace_does_not_read(trace, tmp_path):
+def test_damage_in_a_tensor_that_no_op_reads_is_refused(trace, tmp_path):
     net = new_model()
     net.op("ABS", net.input(2))
     net.tensor([0x7654321])  # no op reads it
     old, new = (struct.pack("<2i", rank, 0x7654321) for rank in (1, 1 << 20))
     damaged = written(tmp_path / "model", bytes(net.file()).replace(old, new))
-    assert trace(damaged).status == 0
-    assert trace("check", damaged, "--target", "litert").status == 2
-    assert "damaged" in trace.out + trace.err
+    for words in ([damaged], ["check", damaged, "--target", "litert"]):
+        assert trace(*words).status == 2
+        assert "damaged" in trace.out + trace.err
 
 
 @pytest.mark.parametrize(

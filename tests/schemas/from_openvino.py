@@ -3,11 +3,11 @@
 import random
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
 import numpy as np
 import openvino as ov
-from msgspec.structs import replace
 
 from tests.dialects.openvino.makers.every import MAKERS
 from tests.dialects.openvino.oracle import core, finished

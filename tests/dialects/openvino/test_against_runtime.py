@@ -2,11 +2,11 @@
 
 import os
 import random
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from tests.dialects.openvino.cases import Case
 from tests.dialects.openvino.makers.every import MAKERS
