@@ -58,7 +58,8 @@ def layouts(trace: Trace) -> dict[Ref, Roles]:
             if found and len(ref.fact.shape or ()) == len(found):
                 roles[ref] = found
     for step, ref in reversed(unknown):
-        if ref not in roles and (found := _backward(step, ref, roles)):
+        is_known = type(step.meaning) in _WINDOWED or (step.results and step.results[0] in roles)
+        if is_known and ref not in roles and (found := _backward(step, ref, roles)):
             roles[ref] = found
     return roles
 

@@ -23,6 +23,7 @@ _WIDEST_NAME = 80
 _NUMBERING = r"(?<=[A-Za-z])[\d_]*\d"  # of symbols, as in N2 and D2_3
 _MOST_LISTED = 4  # words in one pair of braces
 _WORD, _NUMBER = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
+_PARTS = re.compile(r"(\d+|[^\W\d_]+)")
 
 
 def pattern(name: str) -> str:
@@ -37,10 +38,7 @@ def in_braces(names: Sequence[str]) -> str | None:
     """The names in braces, or None unless they are all combinations of a few words and numbers."""
     if len({*map(pattern, {_NUMBER.sub("0", name) for name in names})}) != 1:
         return None
-    columns = [
-        list(dict.fromkeys(parts))
-        for parts in zip(*[re.split(r"(\d+|[^\W\d_]+)", name) for name in names])
-    ]
+    columns = [list(dict.fromkeys(parts)) for parts in zip(*map(_PARTS.split, names))]
     texts = [*map(_choices, columns)]
     is_whole = prod(map(len, columns)) == len({*names}) == len(names)
     return "".join(filter(None, texts)) if is_whole and None not in texts else None

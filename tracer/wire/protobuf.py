@@ -35,7 +35,8 @@ class Document:
     """One file. A message with bulk fields lacks them when its field `skimmed` is set."""
 
     def __init__(self, schema: ProtoSchema, data: Buffer, skim_above: int = SKIM_ABOVE) -> None:
-        self._schema, self._data, self._skim_above = schema, data, skim_above
+        self.schema, self._data, self._skim_above = schema, data, skim_above
+        self._root = ""  # the message that the whole file was parsed as
 
     @property
     def data(self) -> memoryview:
@@ -43,23 +44,28 @@ class Document:
 
     def parse(self, name: str) -> Any:
         """The whole file as the message `name`. Raises WireError."""
+        self._root = name
         try:
             if len(self._data) <= self._skim_above:
-                return self._schema[name].FromString(self.data)
-            return self._schema[name].FromString(self._skim(self._data, name, _SMALL_FIELD))
+                return self.schema[name].FromString(self.data)
+            return self.schema[name].FromString(self._skim(self._data, name, _SMALL_FIELD))
         except DecodeError:
             return self._parse_with_care(name, self._data)
 
     def decode(self, name: str, raw: bytes) -> Any:
         """The message in a `raw<name>` field. Raises WireError."""
         try:
-            return self._schema[name].FromString(raw)
+            return self.schema[name].FromString(raw)
         except DecodeError:
             pass
         try:
             return self._parse_with_care(name, raw, keep_bulk=True)
         except WireError:
             raise WireError(f"is damaged: it holds a malformed {name}") from None
+
+    def locate_damage(self) -> None:
+        """Walks every field of the file, and raises a WireError that says where it breaks."""
+        self._skim(self._data, self._root, 0)
 
     def payload(self, message: Any, field: str) -> bytes | memoryview:
         """A bulk field of bytes, not copied if it is still in the file. Empty if it is not set."""
@@ -75,7 +81,7 @@ class Document:
 
     def skimmed_lengths(self, message: Any) -> dict[str, int]:
         """How many bytes each bulk field takes that was left in the file."""
-        names = self._schema.layouts[message.DESCRIPTOR.full_name].names
+        names = self.schema.layouts[message.DESCRIPTOR.full_name].names
         pairs = zip(message.skimmed[2::2], message.skimmed[3::2])
         return {names.get(number, ""): length for number, length in pairs}
 
@@ -99,15 +105,15 @@ class Document:
             count += 1
             pages.passed(last[1])
         try:
-            skim = Skim(self._data, self._schema.layouts, 0, SKIMMED_FIELD)
+            skim = Skim(self._data, self.schema.layouts, 0, SKIMMED_FIELD)
             return count, self.decode(wanted, skim.copy(wanted, *last))
         except WireError:
-            return count, self._schema[wanted]()
+            return count, self.schema[wanted]()
 
     def _spans(
         self, name: str, wanted: str, start: int, end: int, depth: int
     ) -> Iterator[tuple[int, int]]:
-        messages = self._schema.layouts[name].messages
+        messages = self.schema.layouts[name].messages
         for number, wire, first, stop in readable_fields(self._data, start, end):
             inner = messages.get(number) if wire == DELIMITED else None
             if inner == wanted:
@@ -128,7 +134,7 @@ class Document:
         return start, min(end, len(self._data))
 
     def _skim(self, data: Buffer, name: str, small: int, keep_bulk: bool = False) -> bytes:
-        layouts = self._schema.layouts
+        layouts = self.schema.layouts
         if keep_bulk:
             layouts = {key: layout.without_bulk() for key, layout in layouts.items()}
         return Skim(data, layouts, small, SKIMMED_FIELD).copy(name, 0, len(data))
@@ -136,6 +142,6 @@ class Document:
     def _parse_with_care(self, name: str, data: Buffer, keep_bulk: bool = False) -> Any:
         """Walks every field, which finds where the damage is, or mends names that are no UTF-8."""
         try:
-            return self._schema[name].FromString(self._skim(data, name, 0, keep_bulk))
+            return self.schema[name].FromString(self._skim(data, name, 0, keep_bulk))
         except DecodeError:
             raise WireError("is damaged, or nested too deeply for protobuf") from None

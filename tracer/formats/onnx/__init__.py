@@ -56,7 +56,7 @@ def _model(document: Document, source: Source) -> Model:
     opsets.setdefault("onnx", _LAST_OPSET if opsets else _ASSUMED_OPSET if notices else 1)
     tensors = TensorReader(document, external, faults)
     decoder = AttributeDecoder(document, tensors)
-    reader = OnnxGraphReader(decoder, tensors, faults, proto.functions)
+    reader = OnnxGraphReader(document, decoder, tensors, faults, proto.functions)
     graph = reader.graph(proto.graph, GraphContext(opsets))
     functions = reader.functions(opsets)
     for name in decoder.incomplete if proto.ir_version > 1 else ():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, field
@@ -22,6 +23,8 @@ from tracer.ir.errors import InputError
 from tracer.ir.graph import Graph, Node, Value
 from tracer.ir.order import running_order
 from tracer.ir.types import Declared
+from tracer.wire.protobuf import Document
+from tracer.wire.protobuf_columns import Column, columns
 
 _MAX_NESTING = 100
 _MAX_INSTANCES = 100_000
@@ -55,11 +58,13 @@ def _first_id(values: Iterable[Value | None]) -> str | None:
 class OnnxGraphReader:
     def __init__(
         self,
+        document: Document,
         decoder: AttributeDecoder,
         tensors: TensorReader,
         faults: Faults,
         functions: Iterable[Any],
     ) -> None:
+        self._document = document
         self._decoder, self._tensors, self._faults = decoder, tensors, faults
         self._functions = {(dialect_of(f.domain), f.name, f.overload): f for f in functions}
         self._shared: dict[tuple[bytes, ...], Mapping[str, Any]] = {}
@@ -70,7 +75,7 @@ class OnnxGraphReader:
         self.domains: dict[str, Node] = {}  # those that are not imported, with a node of each
 
     def graph(self, proto: Any, context: GraphContext, outer: DefinedValues | None = None) -> Graph:
-        names = DefinedValues(proto.node, outer)
+        names = DefinedValues(partial(self._results, proto.node), outer)
         dense, sparse = self._tensors.dense, self._tensors.sparse
         constants = [Value(tensor.name, None, dense(tensor)) for tensor in proto.initializer]
         constants += [Value(s.values.name, None, sparse(s)) for s in proto.sparse_initializer]
@@ -95,7 +100,7 @@ class OnnxGraphReader:
             context = GraphContext(
                 {**opsets, **opsets_of(proto.opset_import)}, {**defaults, **given}
             )
-            names = DefinedValues(proto.node, None)
+            names = DefinedValues(partial(self._results, proto.node), None)
             inputs = [Value(name) for name, is_there in zip(proto.input, present) if is_there]
             names.own.update(dict.fromkeys(proto.input))
             names.own.update({value.id: value for value in inputs if value.id})
@@ -104,6 +109,11 @@ class OnnxGraphReader:
             outputs = [names.find(name) or Value("") for name in proto.output]
             instances[key] = Graph(proto.name, inputs, outputs, nodes)
         return instances
+
+    def _results(self, raws: Sequence[bytes]) -> set[str]:
+        """The names of all that some nodes make."""
+        outputs = [batch["output"] for batch in columns(self._document, "NodeColumns", raws)]
+        return {name for items, end, _ in outputs for name in items if name != end}
 
     def _define(
         self, values: Sequence[Value], names: DefinedValues, severity: str = "error"
@@ -128,50 +138,75 @@ class OnnxGraphReader:
                 value.declared = declared
 
     def _nodes(
-        self, protos: Sequence[Any], names: DefinedValues, context: GraphContext
+        self, raws: Sequence[bytes], names: DefinedValues, context: GraphContext
     ) -> list[Node]:
-        """The hot loop: each read of a protobuf field makes an object, so each is read once."""
-        nodes = []
-        shared, functions = self._shared, self._functions
-        own, opsets = names.own, context.opsets
-        default_version = opsets["onnx"]
-        for proto in protos:
-            op, raw = proto.op_type, proto.attribute[:]
-            inputs: list[Value | None] = []
-            for name in proto.input[:]:
-                inputs.append(own[name] if name in own else names.find(name))
-            attributes = shared.get(tuple(raw)) if raw else _NO_ATTRIBUTES
-            if attributes is None:
-                attributes = self._attributes(tuple(raw), names, context)
-            outputs: list[Value | None] = []
-            for name in proto.output[:]:
-                value = own[name] = self._known(name, names) if name in own else Value(name)
-                outputs.append(value)
-            name = proto.name or _first_id(outputs) or op
-            node = Node(name, "onnx", op, tuple(inputs), outputs, attributes, default_version)
-            if domain := proto.domain:
-                node.dialect = dialect_of(domain)
-                node.version = opsets.get(node.dialect, 1)
-                if node.dialect not in opsets:
-                    self.domains.setdefault(node.dialect, node)
-                is_standard = domain.startswith("ai.onnx") and domain != "ai.onnx.contrib"
-                node.extension = None if is_standard else "custom"
-            if functions and (called := (node.dialect, op, proto.overload)) in functions:
-                self._make_call(node, called)
-                node.extension = None
-            elif op == "Constant" and node.dialect == "onnx" and outputs and outputs[0]:
-                outputs[0].constant = literal(attributes)
-            nodes.append(node)
-        add_origins(nodes, protos)
-        if len({node.name for node in nodes}) < len(nodes):
+        nodes: list[Node] = []
+        given_names: list[str] = []
+        for batch in columns(self._document, "NodeColumns", raws):
+            own_names = batch["name"].lasts()
+            nodes += self._batch(batch, own_names, names, context)
+            given_names += filter(None, own_names)
+        add_origins(self._document, nodes, raws)
+        if len(set(given_names)) < len(given_names):
             last = {node.name: node for node in nodes}
-            for name in repeated(proto.name for proto in protos if proto.name):
+            for name in repeated(given_names):
                 self._faults.duplicate(name, "nodes", last[name])
         if not names.unsorted:
             return nodes
         ordered = running_order(nodes)
         check_order(nodes, ordered, not self._depth, self._faults)
         return ordered
+
+    def _batch(
+        self,
+        batch: Mapping[str, Column],
+        own_names: Sequence[str],
+        names: DefinedValues,
+        context: GraphContext,
+    ) -> list[Node]:
+        """The nodes of one batch. Reading a large model spends most of its time in this loop."""
+        nodes = []
+        shared, functions, own, opsets = self._shared, self._functions, names.own, context.opsets
+        default_version = opsets["onnx"]
+        read, made, stated = (iter(batch[one].items) for one in ("input", "output", "attribute"))
+        end, end_of_attributes = batch["input"].end, batch["attribute"].end
+        singles = [batch[one].lasts() for one in ("op_type", "domain", "overload")]
+        for own_name, op, domain, overload in zip(own_names, *singles):
+            inputs: list[Value | None] = []
+            for name in read:
+                if name == end:
+                    break
+                inputs.append(own[name] if name in own else names.find(name))
+            raws: list[bytes] = []
+            for raw in stated:
+                if raw == end_of_attributes:
+                    break
+                raws.append(raw)
+            attributes = shared.get(tuple(raws)) if raws else _NO_ATTRIBUTES
+            if attributes is None:
+                attributes = self._attributes(tuple(raws), names, context)
+            outputs: list[Value | None] = []
+            for name in made:
+                if name == end:
+                    break
+                value = own[name] = self._known(name, names) if name in own else Value(name)
+                outputs.append(value)
+            name = own_name or _first_id(outputs) or op
+            node = Node(name, "onnx", op, tuple(inputs), outputs, attributes, default_version)
+            if domain:
+                node.dialect = dialect_of(domain)
+                node.version = opsets.get(node.dialect, 1)
+                if node.dialect not in opsets:
+                    self.domains.setdefault(node.dialect, node)
+                is_standard = domain.startswith("ai.onnx") and domain != "ai.onnx.contrib"
+                node.extension = None if is_standard else "custom"
+            if functions and (called := (node.dialect, op, overload)) in functions:
+                self._make_call(node, called)
+                node.extension = None
+            elif op == "Constant" and node.dialect == "onnx" and outputs and outputs[0]:
+                outputs[0].constant = literal(attributes)
+            nodes.append(node)
+        return nodes
 
     def _known(self, name: str, names: DefinedValues) -> Value | None:
         """A result whose name is not new: it is left out, was read too early, or is made twice."""

@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from types import MethodType
-from typing import Any
 
 from tracer.formats.origins import (
     REMEMBERED,
@@ -17,6 +16,7 @@ from tracer.formats.origins import (
 )
 from tracer.ir.graph import Node
 from tracer.ir.origin import Module, Origin
+from tracer.wire.protobuf import Document
 
 # How two entries begin on the wire: the key with its tag and length, and the value's tag. To parse
 # the entries would make the log of a large model a third slower.
@@ -26,17 +26,17 @@ _SAMPLED = 128
 _TRACED_FRAME = r"(?m)^(.+)\((\d+)\): \S+$"  # in a doc string, innermost first
 
 
-def add_origins(nodes: Sequence[Node], protos: Sequence[Any]) -> None:
+def add_origins(document: Document, nodes: Sequence[Node], raws: Sequence[bytes]) -> None:
     """An exporter describes nearly every node, so a sample tells whether any need be asked."""
-    sample = protos[:: len(protos) // _SAMPLED + 1]
+    sample = (document.decode("Node", raw) for raw in raws[:: len(raws) // _SAMPLED + 1])
     if any(one.name.startswith("/") or one.metadata_props or one.doc_string for one in sample):
-        origin_at = partial(_origin, protos)
+        origin_at = partial(_origin, document, raws)
         for index, node in enumerate(nodes):
             node.stated_origin = MethodType(origin_at, index)  # a `partial` is four times the size
 
 
-def _origin(protos: Sequence[Any], index: int) -> Origin:
-    proto, modules, stack = protos[index], None, b""
+def _origin(document: Document, raws: Sequence[bytes], index: int) -> Origin:
+    proto, modules, stack = document.decode("Node", raws[index]), None, b""
     for raw in proto.metadata_props[:]:
         if raw.startswith(_NAMESPACE):
             text = raw[len(_NAMESPACE) :].lstrip(_MORE_LENGTH)

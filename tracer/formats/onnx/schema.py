@@ -7,14 +7,16 @@ Model: 1 int64 ir_version, 2 string producer_name, 3 string producer_version, 4 
     5 int64 model_version, 6 bytes doc_string, 7 Graph graph,
     8 Opset* opset_import, 14 Entry* metadata_props, 25 Function* functions
 Opset: 1 string domain, 2 int64 version
-Function: 1 string name, 4 string* input, 5 string* output, 7 Node* node, 9 Opset* opset_import,
-    10 string domain, 11 raw<Attribute>* attribute_proto, 12 ValueInfo* value_info,
-    13 string overload
-Graph: 1 Node* node, 2 string name, 5 Tensor* initializer, 11 ValueInfo* input,
+Function: 1 string name, 4 string* input, 5 string* output, 7 raw<Node>* node,
+    9 Opset* opset_import, 10 string domain, 11 raw<Attribute>* attribute_proto,
+    12 ValueInfo* value_info, 13 string overload
+Graph: 1 raw<Node>* node, 2 string name, 5 Tensor* initializer, 11 ValueInfo* input,
     12 ValueInfo* output, 13 ValueInfo* value_info, 15 SparseTensor* sparse_initializer
 Node: 1 string* input, 2 string* output, 3 string name, 4 string op_type,
     5 raw<Attribute>* attribute, 6 bytes doc_string, 7 string domain, 8 string overload,
     9 bytes* metadata_props
+NodeColumns: 1 string* input, 2 string* output, 3 string* name, 4 string* op_type,
+    5 bytes* attribute, 7 string* domain, 8 string* overload
 Attribute: 1 string name, 2 float f, 3 int64 i, 4 bytes s, 5 Tensor t, 6 Graph g, 7 float* floats,
     8 int64* ints, 9 bytes* strings, 10 Tensor* tensors, 11 Graph* graphs, 14 Type tp,
     15 Type* type_protos, 20 int32 type, 21 string ref_attr_name, 22 SparseTensor sparse_tensor,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import cache
 
 from tracer.ir.graph import Value
 
@@ -11,12 +11,11 @@ from tracer.ir.graph import Value
 class DefinedValues:
     """The values that one graph has defined so far. The empty name is an operand left out."""
 
-    def __init__(self, nodes: Sequence[Any], outer: DefinedValues | None) -> None:
+    def __init__(self, results: Callable[[], set[str]], outer: DefinedValues | None) -> None:
         self.own: dict[str, Value | None] = {"": None}
         self.early: dict[str, Value] = {}  # read before the node that makes them
         self.unsorted = False
-        self._nodes, self._outer = nodes, outer
-        self._results: set[str] | None = None
+        self._results, self._outer = cache(results), outer  # the names that its nodes will make
 
     def find(self, name: str) -> Value | None:
         chain: list[DefinedValues] = []
@@ -27,12 +26,7 @@ class DefinedValues:
             chain.append(names)
             names = names._outer
         # What no graph ever makes is dangling: a value without a source, for the engine to report.
-        owner = next((names for names in chain if names._will_make(name)), chain[-1])
+        owner = next((names for names in chain if name in names._results()), chain[-1])
         owner.unsorted = True
         value = owner.own[name] = owner.early[name] = Value(name)
         return value
-
-    def _will_make(self, name: str) -> bool:
-        if self._results is None:
-            self._results = {result for node in self._nodes for result in node.output}
-        return name in self._results
