@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from tracer.cli.start_up import skip_needless_imports
+
 # Each is a module here with `main(arguments) -> int`. Any other first word is a model to log.
 COMMANDS = {
     "summary": "how to feed a model, its outline, and what it costs",
@@ -70,22 +72,9 @@ def run() -> NoReturn:
             from tracer.running.stopping import unwind_on_signals
 
             unwind_on_signals()
-        _import_msgspec()
+        skip_needless_imports()
         status = main(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
     gc.freeze()  # so that the collector does not walk the whole graph at exit
     sys.exit(status)
-
-
-def _import_msgspec() -> None:
-    """msgspec loads typing_extensions if that is installed, which adds a tenth to a small trace.
-
-    It needs nothing from there on the Pythons that we support, so it is hidden for that moment.
-    """
-    if "typing_extensions" not in sys.modules:
-        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
-        try:
-            import_module("msgspec")
-        finally:
-            del sys.modules["typing_extensions"]

@@ -38,7 +38,7 @@ class Pattern:
         self.results, self.unread = results, op.unread() if op.node.attributes else ()
         self.questions = op.questions  # a node must answer them alike to follow the pattern
         self.reads_types = op.stand_in.was_asked_for_types
-        scaled = [*map(_take_scales, op.steps)]
+        scaled = [*map(_take_scales, op.steps)] if self.reads_types else [None] * len(op.steps)
         self._only_step: Step | None = None
         if scaled == [None] and len(results) == 1:  # the usual case, which needs no places
             step = op.steps[0]
@@ -64,9 +64,17 @@ class Pattern:
         ]
         self._outputs = [places[ref] if ref else None for ref in results]
 
+    def is_answered_alike(self, node: Node) -> bool:
+        for question, arguments, answer in self.questions:
+            if question(node, *arguments) != answer:
+                return False
+        return True
+
     def follow(self, visit: Visit, refs: dict[Value, Ref]) -> None:
         """Gives the visit steps of its own, and enters their results in `refs`."""
-        visit.unread, inputs, values = self.unread, visit.inputs, visit.node.outputs
+        inputs, values = visit.inputs, visit.node.outputs
+        if self.unread:
+            visit.unread = self.unread
         if (model := self._only_step) is not None and (value := values[0]) is not None:
             step, like = Step(model.meaning, inputs, visit), model.results[0]  # type: ignore[arg-type]
             if (origin := like.origin) is SOME_DATA:
@@ -111,8 +119,9 @@ def _data_place(step: Step) -> int:
     for place, ref in enumerate(step.operands):
         if ref.origin is SOME_DATA:
             return place
-    if any(ref.origin is SOME_DATA for ref in step.results):
-        raise NotShared
+    for ref in step.results:
+        if ref.origin is SOME_DATA:
+            raise NotShared
     return 0
 
 

@@ -59,16 +59,13 @@ class StepSharing:
                 return None
             elif (found := self._new_pattern(kind, node, operands)) is None:
                 return None
-        for question, arguments, answer in found.questions:
-            if question(node, *arguments) != answer:
-                return None
-        place = 0
+        if found.questions and not found.is_answered_alike(node):
+            return None
         for value in values:
             if value is not None and value.declared is not None:
-                result = found.results[place]
+                result = found.results[0 if given == 1 else values.index(value)]
                 if result is not None and value.declared.dtype not in (result.fact.dtype, None):
                     return None
-            place += 1  # noqa: SIM113 (`enumerate` would take a tenth of this function's time)
         return found
 
     def _new_pattern(

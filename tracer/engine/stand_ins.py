@@ -7,6 +7,7 @@ stopped with `NotShared`. So the steps of a rule that ends are right for every l
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, NoReturn, TypeVar, cast
 
 from tracer.dialects.lowering import Lowering
@@ -58,9 +59,13 @@ class HiddenScales(_StandIn):
 
 class _StandInConstant(_StandIn):
     def __init__(self, constant: Constant) -> None:
-        self.dtype, self.shape, self.size = constant.dtype, constant.shape, constant.size
+        self.dtype, self.shape = constant.dtype, constant.shape
         if constant.coding is None:
             self.coding = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
 
 
 class _StandInTensor(Ref):
@@ -70,7 +75,8 @@ class _StandInTensor(Ref):
 def stand_in_tensor(ref: Ref, hides_contents: bool) -> Ref:
     fact: Any = ref.fact
     if hides_contents:
-        fact = Fact(fact.dtype, fact.shape, cast(Any, HiddenContents()))
+        hidden: Any = HiddenContents()
+        fact = Fact(fact.dtype, fact.shape, hidden)
     constant: Any = None if ref.constant is None else _StandInConstant(ref.constant)
     return _StandInTensor(fact, None, shared_origin(ref), constant)
 
@@ -132,13 +138,15 @@ class StandInLowering(Lowering):
     """Puts a rule's questions to the real node, and keeps them with their answers."""
 
     __slots__ = ("_real", "questions", "stand_in")
+    stand_in: _StandInNode
 
     def __init__(
         self, node: Node, operands: list[Ref | None], scope: StandInScope, ignored: frozenset[str]
     ) -> None:
-        self._real, self.stand_in = node, _StandInNode(node)
+        stand_in: Any = _StandInNode(node)
+        self._real, self.stand_in = node, stand_in
         self.questions: list[tuple[Callable[..., object], tuple[object, ...], object]] = []
-        super().__init__(cast(Node, self.stand_in), operands, scope, scope, ignored)
+        Lowering.__init__(self, stand_in, operands, scope, scope, ignored)
         scope.site = Visit(self.node, None, operands)
 
     def ask(self, question: Callable[..., _Answer], *arguments: object) -> _Answer:

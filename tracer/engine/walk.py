@@ -121,7 +121,7 @@ class Walker:
     def walk(self, nodes: Iterable[Node], parent: Visit | None) -> list[Visit]:
         """Traces some nodes of one graph. A large trace spends most of its time in this loop."""
         sources, refs, scope = self._sources, self.refs, self.scope
-        pattern_for, changed, edited = self._sharing.pattern_for, self.changed, self._edited
+        pattern_for, changed, edited = self._sharing.pattern_for, self.changed, self._edited or None
         given_shapes = self.given.shapes.keys() or None
         visits = []
         for node in nodes:
@@ -139,7 +139,7 @@ class Walker:
                 inputs.append(self.ref(value) if ref is None and value is not None else ref)
             if (
                 first is None
-                or node in edited
+                or (edited is not None and node in edited)
                 or (given_shapes is not None and not given_shapes.isdisjoint(outputs))
                 or (pattern := pattern_for(node, inputs)) is None
             ):
@@ -154,15 +154,16 @@ class Walker:
         """The tensor that a value is at the current call site."""
         if (ref := self.refs.get(value)) is not None:
             return ref
-        if constant := self.given.constants.get(value, value.constant):
+        if (constant := self.given.constants.get(value, value.constant)) is not None:
             constant = self.options.supposed.get(constant, constant)
             kind: object = constant
             if is_unread_weight(constant, value):
                 kind = constant.dtype, constant.shape, constant.coding is None
-            if twin := self._constants.get(kind):
-                ref = Ref(twin.fact, None, None, constant, None, None, twin.likeness)
+            if (like := self._constants.get(kind)) is not None:
+                ref = Ref(like.fact, None, None, constant, value, None, like.likeness)
             else:
                 ref = constant_ref(constant, value)
+                ref.value = value
                 limits.check_source(value, ref.fact)
                 if ref.origin:
                     refining.add_symbols(self.scope, ref)
@@ -170,7 +171,6 @@ class Walker:
                     self._constants[kind] = ref
             if value in self.given.changed:
                 self.changed.add(ref)
-            ref.value = value
             if self._retyping:
                 ref = self._retyping.retyped(self.scope, ref)
             if value.declared and value.declared.dtype != constant.dtype and self.scope.site:
@@ -178,8 +178,8 @@ class Walker:
         else:
             self.scope.report("unmade-input", "error", UnmadeInput(value=value))
             cause = self.scope.cause(CauseKind.ERROR)
-            ref = Ref(Fact(None, None, None, cause), None, cause)
-        ref.value, self.refs[value] = value, ref
+            ref = Ref(Fact(None, None, None, cause), None, cause, None, value)
+        self.refs[value] = ref
         return ref
 
     def lower(self, visit: Visit) -> None:
