@@ -113,7 +113,7 @@ async def shoot(subject: OneModel | TwoModels, size: tuple[int, int], name: str)
     (ROOT / "docs" / "images" / name).write_text(picture, encoding="utf-8")
 
 
-def spoil(source: str, target: str) -> None:
+def convert_wrongly(source: str, target: str) -> None:
     """A conversion that renames its ops, and takes one layer's softmax along the wrong axis."""
     model = onnx.load(source)
     for number, node in enumerate(model.graph.node):
@@ -136,7 +136,7 @@ def main() -> None:
         os.chdir(folder)
         export_decoder("decoder.onnx")
         asyncio.run(shoot(one("decoder.onnx"), (156, 34), "browse.svg"))
-        spoil("decoder.onnx", "converted.onnx")
+        convert_wrongly("decoder.onnx", "converted.onnx")
         models = [tracer.load(name) for name in ("decoder.onnx", "converted.onnx")]
         comparison = compare(*models, Options())
         assert comparison.verdict == "different"

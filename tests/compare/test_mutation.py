@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.compare.mutation.judge import Judge
+from tests.compare.mutation.runner import ModelRunner
 from tests.compare.mutation.trials import Conversion, Outcome
 
 MUTANTS = 16  # of each conversion
@@ -29,15 +29,15 @@ CONVERSIONS = [
 
 
 @pytest.fixture(scope="module")
-def judge():
-    with closing(Judge()) as one:
+def runner():
+    with closing(ModelRunner()) as one:
         yield one
 
 
 @pytest.fixture(scope="module", params=CONVERSIONS, ids=lambda one: f"{one[0]}-{one[2]}")
-def conversion(request, judge, tmp_path_factory):
+def conversion(request, runner, tmp_path_factory):
     *recipe, rounding = request.param
-    made = Conversion(judge, tmp_path_factory.mktemp(recipe[0]), *recipe)
+    made = Conversion(runner, tmp_path_factory.mktemp(recipe[0]), *recipe)
     assert made.error < rounding
     return made
 

@@ -18,7 +18,7 @@ from tests.compare.graphs import Pair, floats, ints, weights
 from tests.compare.test_bounds import JOINED, PLAIN, RELU, chain, quantised
 from tests.compare.test_narrow_types import RMS, W, halved
 from tests.models import save
-from tests.running import test_judging as of_accuracy
+from tests.running import test_scoring as of_accuracy
 from tests.steps import attention
 from tracer import load
 from tracer.compare import thresholds

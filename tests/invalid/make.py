@@ -66,14 +66,14 @@ def forked(probe, cases):
 
 def tflite(only=None):
     from tests.dialects.tflite.building import new_model
-    from tests.invalid.tflite_changes import OPS, judged
+    from tests.invalid.tflite_changes import OPS, loader_verdict
 
     def refused(words, op, number, inputs, outputs):
         net = new_model()
         net.op(op, *[net.input(1) for _ in range(inputs)], out=["float32"] * outputs)
         net.model.operatorCodes[0].version = number
         # A count that options decide is not compared with a plain number.
-        return re.search(words + r"\)? [<>!=]=? \d|Didn't find op", judged(net.file())[1])
+        return re.search(words + r"\)? [<>!=]=? \d|Didn't find op", loader_verdict(net.file())[1])
 
     def passing(words, cases, numbers):
         answers = forked(refused, [(words, *case) for case in cases])

@@ -7,10 +7,10 @@ from onnx import helper
 from tests.dialects.onnx import network_cases, tensor_cases  # noqa: F401
 from tests.dialects.onnx.drawing import MAKERS
 from tests.dialects.onnx.oracle import feeds_of
-from tests.invalid.judging import Trial, attempt
+from tests.invalid.verdicts import Trial, attempt
 
 
-def judged(model, feeds):
+def loader_verdict(model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -116,7 +116,7 @@ def trial(r, folder):
 
 
 def changed(r, model, feeds, folder):
-    if judged(model, feeds)[0] != "runs":
+    if loader_verdict(model, feeds)[0] != "runs":
         return None
     node = r.choice(model.graph.node)
     try:
@@ -124,4 +124,4 @@ def changed(r, model, feeds, folder):
     except (IndexError, ValueError):
         return None
     (folder / "model.onnx").write_bytes(model.SerializeToString())
-    return Trial(change, folder / "model.onnx", *judged(model, feeds))
+    return Trial(change, folder / "model.onnx", *loader_verdict(model, feeds))

@@ -7,7 +7,7 @@ from tests.dialects.openvino.makers.every import MAKERS
 from tests.dialects.openvino.oracle import core, loaded
 from tests.dialects.openvino.oracle import results as results_of
 from tests.dialects.openvino.test_against_runtime import built
-from tests.invalid.judging import Trial, attempt, errors_of
+from tests.invalid.verdicts import Trial, attempt, errors_of
 
 
 def opset(r, case):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tests.dialects.stablehlo.programs import parsed
-from tests.invalid.judging import Trial, attempt
+from tests.invalid.verdicts import Trial, attempt
 
 PROGRAMS = [
     lambda x: jax.nn.softmax(x.reshape(6, 4) @ jnp.arange(20.0).reshape(4, 5)),

@@ -4,12 +4,12 @@ import tensorflow as tf
 
 from tests.dialects.tensorflow import dense_cases, setting_cases
 from tests.dialects.tensorflow.single import AS_WRITTEN
-from tests.invalid.judging import Trial, attempt
+from tests.invalid.verdicts import Trial, attempt
 
 CASES = dense_cases.CASES + setting_cases.CASES
 
 
-def judged(graph_def, feeds):
+def loader_verdict(graph_def, feeds):
     def load():
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(graph_def, name="")
@@ -99,4 +99,4 @@ def trial(r, folder):
     except IndexError:
         return None
     (folder / "model.pb").write_bytes(graph.SerializeToString())
-    return Trial(change, folder / "model.pb", *judged(graph, feeds))
+    return Trial(change, folder / "model.pb", *loader_verdict(graph, feeds))

@@ -8,7 +8,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from tests.dialects.tflite.building import interpreted, ints, new_model
-from tests.invalid.onnx_changes import judged
+from tests.invalid.onnx_changes import loader_verdict
 from tests.targets.runtimes import ask, heavy, traced
 from tracer.targets.checker import check
 from tracer.targets.registry import release_named
@@ -84,7 +84,7 @@ def onnx_file(model, body):
 
 def test_a_softmax_axis_past_32_bits(model):
     path = onnx_file(model, f"y = Softmax<axis={2**63 - 1}>(x)")
-    assert judged(onnx.load(path), {"x": X})[0] == "runs"
+    assert loader_verdict(onnx.load(path), {"x": X})[0] == "runs"
     [finding] = traced(path.read_bytes()).findings
     assert finding.severity == "warning" and "takes for -1" in finding.details
 
@@ -107,7 +107,7 @@ def test_which_releases_run_such_a_mirror(model):
 def test_a_negative_pad_which_older_releases_take(model, trace, tmp_path):
     path = model("""g (float[1,1,4] x) => (float[1,1,?] y) {
         [pool] y = MaxPool<kernel_shape=[2], pads=[-1, 0]>(x) }""")
-    verdict, said = judged(onnx.load(path), {})
+    verdict, said = loader_verdict(onnx.load(path), {})
     file = traced(Path(path).read_bytes())
     assert verdicts(file, "onnxruntime@1.27", "onnxruntime") == ["runs", verdict]
     (tmp_path / "log").write_text(said)

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pytest
 
-from tests.invalid.judging import disagreement, drawn
+from tests.invalid.verdicts import disagreement, drawn
 
 SEEDS = {
     "onnx": range(300),

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from tests.invalid import tflite_changes
-from tests.invalid.onnx_changes import judged
+from tests.invalid.onnx_changes import loader_verdict
 from tests.models import found, save, traced
 from tracer.engine.validity.onnx import CHOICES
 from tracer.schemas.lookup import newest_version
@@ -54,7 +54,7 @@ def arms(first, second):
 )
 def test_what_onnxruntime_refuses_is_an_error_with_advice(body, opset, words, model):
     path = net(model, body, opset)
-    assert judged(onnx.load(path), {})[0] == "refused"
+    assert loader_verdict(onnx.load(path), {})[0] == "refused"
     [error] = found(traced(path), severity="error")
     assert words in error["message"] and "what to do: " in error["message"]
 
@@ -65,7 +65,7 @@ def test_what_onnxruntime_refuses_is_an_error_with_advice(body, opset, words, mo
 )
 def test_what_only_the_checker_refuses_is_a_warning(body, code, model):
     path = net(model, body)
-    assert judged(onnx.load(path), {})[0] != "refused"
+    assert loader_verdict(onnx.load(path), {})[0] != "refused"
     with pytest.raises(onnx.checker.ValidationError):
         onnx.checker.check_model(path)
     assert [(one["code"], one["severity"]) for one in found(traced(path))] == [(code, "warning")]
@@ -100,7 +100,7 @@ def test_a_flipped_bit_that_litert_refuses_is_never_the_same(samples, tmp_path, 
     for seed in range(30, 60):
         r, data = random.Random(seed), bytearray(sound)
         data[r.randrange(len(data))] ^= 1 << r.randrange(8)
-        if "not a valid Flatbuffer" in tflite_changes.judged(bytes(data))[1]:
+        if "not a valid Flatbuffer" in tflite_changes.loader_verdict(bytes(data))[1]:
             (tmp_path / "after.tflite").write_bytes(data)
             assert trace("diff", samples / "mobilenet.tflite", tmp_path / "after.tflite").status
             refused += 1

@@ -5,7 +5,7 @@ import pytest
 
 from tests.dialects.openvino.oracle import loaded
 from tests.dialects.openvino.writer import Input, Net
-from tests.invalid.judging import errors_of
+from tests.invalid.verdicts import errors_of
 
 IMAGE, REGIONS, VECTOR = Input((1, 4, 8, 8)), Input((2, 5)), np.ones(4)
 WINDOW = {"strides": [1, 1], "pads_begin": [0, 0], "pads_end": [0, 0]}

@@ -5,12 +5,12 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from tests.dialects.tflite.building import interpreted, schema
 from tests.dialects.tflite.test_against_litert import CASES, built
-from tests.invalid.judging import Trial, attempt
+from tests.invalid.verdicts import Trial, attempt
 
 OPS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name[0] != "_"}
 
 
-def judged(file):
+def loader_verdict(file):
     kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 
     def load():
@@ -72,7 +72,7 @@ CHANGES = [version, option, option, no_options, wiring, wiring, wiring, weight]
 
 def trial(r, folder):
     net, _ = built(r.choice(sorted(CASES)), r.randrange(1000))
-    if judged(net.file())[0] != "runs":
+    if loader_verdict(net.file())[0] != "runs":
         return None
     op = r.choice(net.table.operators)
     name = OPS[net.model.operatorCodes[op.opcodeIndex].builtinCode]
@@ -83,4 +83,4 @@ def trial(r, folder):
     except IndexError:
         return None
     (folder / "model.tflite").write_bytes(net.file())
-    return Trial(change, folder / "model.tflite", *judged(net.file()))
+    return Trial(change, folder / "model.tflite", *loader_verdict(net.file()))

@@ -224,15 +224,15 @@ def test_the_tables_agree_with_the_registry():
     for name, (key, *_) in known.SETTINGS.items():
         assert key in [one.name for one in ops[name].attr]
     named = {name for name in ops if known.effect_named("tensorflow", name)}
-    judged = named | known.PATH_OPERANDS.keys() | known.SETTINGS.keys()
-    assert not HARMLESS & judged
+    listed = named | known.PATH_OPERANDS.keys() | known.SETTINGS.keys()
+    assert not HARMLESS & listed
     # Whatever speaks of a path or an address is told as such, and not merely as unknown.
     words = ("file", "path", "_dir", "logdir", "url", "uri", "address", "_source", "stream")
     for name, op in ops.items():
         texts = [one.name for one in op.attr if "string" in one.type]
         texts += [one.name for one in op.input_arg if one.type == tf.string.as_datatype_enum]
         if any(word in text for text in texts for word in words):
-            assert name in judged, (name, texts)
+            assert name in listed, (name, texts)
     # A Flex op may run if it has a rule, since LiteRT has no registry to ask.
     ruled = {name for name in dialect.names() if name in ops and could_reach_out(ops[name])}
-    assert ruled - HARMLESS - judged == set()
+    assert ruled - HARMLESS - listed == set()

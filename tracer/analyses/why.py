@@ -1,4 +1,7 @@
-"""Answers `trace why`: finds a tensor by name, and follows each of its dims back to its source."""
+"""Answers `trace why`: finds a tensor by name, and follows each of its dims back to its source.
+
+It also finds a module's ops by the module's name.
+"""
 
 from __future__ import annotations
 

@@ -388,7 +388,7 @@ class UnreadAttributes(NamedTuple):
     names: Sequence[str]
 
 
-class OutsideEffect(NamedTuple):
+class UncomparedEffect(NamedTuple):
     what: str  # such as "reads a file"
 
 
@@ -413,5 +413,5 @@ Detail: TypeAlias = (
     | PaddedBoxes | TiedAxes | PinnedSize | ShorterLimit | ChangedThreshold | UntestedThreshold
     | SelectionCuts | UntestedNumber | InputShapes | LoneOutput | HeadCut | ListItem | StatedUsage
     | StateOf | CrossedState | InitialState | UncarriedState
-    | ModelError | UnreadAttributes | OutsideEffect | Remark
+    | ModelError | UnreadAttributes | UncomparedEffect | Remark
 )  # fmt: skip

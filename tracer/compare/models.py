@@ -222,7 +222,7 @@ class _PairingAttempt:
                 flows, inputs, SizedProof(self.proof, flows, sized.sizes, skipped), self.proof.form
             )
             walk.run(self.progress)
-            if not walk.is_misled:
+            if not walk.is_proof_invalid:
                 return walk
             # The proof assumed that some layers read the same, and a test showed otherwise.
             self.proof = Proof(self.symbolic, self.plan, crosses_layers=False)

@@ -185,8 +185,8 @@ CHANNEL_SLACK = 3
 # Channels are in another unit if their peaks all lie so many times below those of the others, as
 # scores do beside pixels. Under one int8 scale they then have fewer than 16 steps.
 UNIT_GAP = 16
-# A part or a channel is judged from so many numbers on. Fewer may all be near 0 by chance.
-FEWEST_JUDGED = 8
+# A part or a channel is scored from so many numbers on. Fewer may all be near 0 by chance.
+FEWEST_SCORED = 8
 # A score between 0 and 1 may be off by this much, however small it is: five steps of eight bits.
 # A detector that sees nothing has only such scores, and no threshold in use is that fine.
 SLIGHT_SCORE = 0.02

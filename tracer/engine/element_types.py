@@ -23,7 +23,7 @@ from tracer.steps.record import Ref, Visit
 
 class TypeChecks:
     def __init__(self, model: Model, options: Options) -> None:
-        self._ops, self._heeds_declared = TypedOps(model), not options.ignore_declared
+        self._ops, self._checks_declared = TypedOps(model), not options.ignore_declared
         self._retyping = options.retyping
         self._sound: set[tuple[object, ...]] = set()
         self._entered: set[Graph] = set()
@@ -142,7 +142,7 @@ class TypeChecks:
         """`value` is the tensor's own, or the parameter of a body that it is passed to."""
         found = ref.fact.dtype if value is ref.value else self._loaders_type(ref, loader)
         wanted = self._contradiction(value, found)
-        if not (found and wanted and self._heeds_declared) or ref.fact.held is not None:
+        if not (found and wanted and self._checks_declared) or ref.fact.held is not None:
             return
         is_untried = loader.is_probed and not {found, wanted} <= PROBED_TYPES
         is_coded = value.quantization and not loader.sees_codes

@@ -36,7 +36,7 @@ class Options(Struct, frozen=True):
     # Values for sizes that depend on data. Only costs take them, so every shape stays true.
     data_sizes: Mapping[str, int] = field(default_factory=dict)
     # What the search for absent constants and the trials of fixes add.
-    supposed: Mapping[Constant, Constant] = field(default_factory=dict)
+    guessed: Mapping[Constant, Constant] = field(default_factory=dict)
     retyping: Retyping | None = None
     # What the diff adds: an input for each variable, with the ops that read it at that shape.
     variables: Mapping[Value, Sequence[Node]] = field(default_factory=dict)

@@ -155,7 +155,7 @@ class Walker:
         if (ref := self.refs.get(value)) is not None:
             return ref
         if (constant := self.given.constants.get(value, value.constant)) is not None:
-            constant = self.options.supposed.get(constant, constant)
+            constant = self.options.guessed.get(constant, constant)
             kind: object = constant
             if is_unread_weight(constant, value):
                 kind = constant.dtype, constant.shape, constant.coding is None

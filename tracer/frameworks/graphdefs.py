@@ -1,4 +1,7 @@
-"""Turns a TensorFlow or TFJS model into a GraphDef that TensorFlow itself can load."""
+"""Turns a TensorFlow or TFJS model into a GraphDef that TensorFlow itself can load.
+
+It can also split fused ops, and inline calls.
+"""
 
 from __future__ import annotations
 

@@ -22,37 +22,37 @@ _DEEPEST = 12  # levels of indentation
 _WIDEST_SIZE = 40
 
 
-def why_lines(trace: Trace, story: DimOrigins, style: TextStyle) -> Iterator[str]:
-    names, fact = DisplayNames(trace), story.ref.fact
+def why_lines(trace: Trace, origins: DimOrigins, style: TextStyle) -> Iterator[str]:
+    names, fact = DisplayNames(trace), origins.ref.fact
     contents = f" = {text}" if (text := contents_text(fact)) else ""
-    yield f"{style('strong', safe(value_name(story.ref.native)))} is {fact_text(fact)}{contents}"
-    if story.ref.visit and names.origin(story.ref.visit.node):
-        yield style("faint", f"made by {names.placed(story.ref.visit)}")
+    yield f"{style('strong', safe(value_name(origins.ref.native)))} is {fact_text(fact)}{contents}"
+    if origins.ref.visit and names.origin(origins.ref.visit.node):
+        yield style("faint", f"made by {names.placed(origins.ref.visit)}")
     if fact.shape is None and fact.cause:
         yield f"its rank is unknown because {cause_text(fact.cause, names)}"
-    for part, chains in (("axis", story.axes), ("element", story.elements)):
-        for index, chapters in chains.items():
-            size = _size(SizePlace(story.ref, index, in_contents=part == "element"))
+    for part, chains in (("axis", origins.axes), ("element", origins.elements)):
+        for index, chain in chains.items():
+            size = _size(SizePlace(origins.ref, index, in_contents=part == "element"))
             yield from ("", style("strong", f"{part} {index} is {size}"))
-            rows = [row for chapter in chapters for row in _rows(trace, chapter, names)]
+            rows = [row for line in chain for row in _rows(trace, line, names)]
             wide = min(max(len(size) for size, _ in rows), _WIDEST_SIZE)
             yield from (f"  {size:{wide}}  {text}" for size, text in rows)
-    if story.type_path:
+    if origins.type_path:
         yield from ("", style("strong", f"its type is {safe(fact.dtype or '')}"))
-        if run := _run_text([ref.visit for ref in story.type_path[:-1]], names):
+        if run := _run_text([ref.visit for ref in origins.type_path[:-1]], names):
             yield f"  passed on by {run}"
-        yield f"  set by {setter_text(trace, story.type_path[-1], names)}"
+        yield f"  set by {setter_text(trace, origins.type_path[-1], names)}"
 
 
-def why_json(trace: Trace, story: DimOrigins) -> Json:
-    names, fact = DisplayNames(), story.ref.fact
+def why_json(trace: Trace, origins: DimOrigins) -> Json:
+    names, fact = DisplayNames(), origins.ref.fact
     axes = [
-        {"axis": axis, "chain": [_chapter_json(trace, chapter, names) for chapter in chapters]}
-        for axis, chapters in story.axes.items()
+        {"axis": axis, "chain": [_line_json(trace, line, names) for line in chain]}
+        for axis, chain in origins.axes.items()
     ]
     unknown = cause_text(fact.cause, names) if fact.shape is None and fact.cause else None
-    tensor = {"id": story.ref.native.id, "shape": shape_json(fact.shape), "unknown": unknown}
-    typed = _type_json(trace, story.type_path, names) if story.type_path else None
+    tensor = {"id": origins.ref.native.id, "shape": shape_json(fact.shape), "unknown": unknown}
+    typed = _type_json(trace, origins.type_path, names) if origins.type_path else None
     return {"schema": SCHEMA, **tensor, "axes": axes, "type": typed}
 
 
@@ -71,12 +71,12 @@ def _size(place: SizePlace) -> str:
     return "?" if place.dim is None else dim_text(place.dim)
 
 
-def _rows(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> Iterator[tuple[str, str]]:
-    name = f"{chapter.name} = " if chapter.name not in (None, "x") else ""
-    size = "  " * min(chapter.depth, _DEEPEST) + name + _size(chapter.place)
-    if run := _run_text([place.ref.visit for place in chapter.copies], names):
+def _rows(trace: Trace, line: DimOriginLine, names: DisplayNames) -> Iterator[tuple[str, str]]:
+    name = f"{line.name} = " if line.name not in (None, "x") else ""
+    size = "  " * min(line.depth, _DEEPEST) + name + _size(line.place)
+    if run := _run_text([place.ref.visit for place in line.copies], names):
         yield size, f"passed on by {run}"
-    yield size, _origin_text(trace, chapter, names)
+    yield size, _origin_text(trace, line, names)
 
 
 def _run_text(visits: Sequence[Visit | None], names: DisplayNames) -> str | None:
@@ -88,21 +88,21 @@ def _run_text(visits: Sequence[Visit | None], names: DisplayNames) -> str | None
     return ends[0] if len(ops) == 1 else f"{plural(len(ops), 'op')}, {' to '.join(ends)}"
 
 
-def _origin_text(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> str:
-    place = chapter.place
+def _origin_text(trace: Trace, line: DimOriginLine, names: DisplayNames) -> str:
+    place = line.place
     ref = place.ref
     visit: Visit | None = ref.visit or (ref.step.site if ref.step else None)
     part = f"{'element' if place.in_contents else 'axis'} {place.index}"
     op = f"{safe(visit.node.op)} {names.placed(visit)}" if visit else ""
-    if chapter.link.formula is not None:
-        return f"= {spell(chapter.link.formula)}, at {op}" + ", as above" * chapter.is_repeat
-    if chapter.cause:
-        reason = cause_text(chapter.cause, names)
-        return reason if chapter.cause.named else f"unknown because {reason}"
+    if line.link.formula is not None:
+        return f"= {spell(line.link.formula)}, at {op}" + ", as above" * line.is_repeat
+    if line.cause:
+        reason = cause_text(line.cause, names)
+        return reason if line.cause.named else f"unknown because {reason}"
     if ref in trace.adopted:
         return f"as the file stores it for {op}"
     if ref.constant:
-        is_assumed = ref.constant in trace.options.supposed.values()
+        is_assumed = ref.constant in trace.options.guessed.values()
         kind = "assumed constant" if is_assumed else "constant" if place.in_contents else "weight"
         return f"{part} of the {kind} {names.tensor(ref)} {fact_text(ref.fact)}"
     if ref in trace.main.inputs:
@@ -110,20 +110,18 @@ def _origin_text(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> s
     return f"set by {op}" if op else "given"
 
 
-def _chapter_json(trace: Trace, chapter: DimOriginLine, names: DisplayNames) -> Json:
-    place, formula = chapter.place, chapter.link.formula
+def _line_json(trace: Trace, line: DimOriginLine, names: DisplayNames) -> Json:
+    place, formula = line.place, line.link.formula
     ref = place.ref
     return {
-        "depth": chapter.depth,
-        "name": chapter.name,
+        "depth": line.depth,
+        "name": line.name,
         "size": None if place.dim is None else dim_json(place.dim),
-        "copied_by": list(
-            dict.fromkeys(p.ref.visit.node.name for p in chapter.copies if p.ref.visit)
-        ),
+        "copied_by": list(dict.fromkeys(p.ref.visit.node.name for p in line.copies if p.ref.visit)),
         "op": ref.visit.node.name if ref.visit else None,
         **(origin_json(ref.visit.node.origin) if ref.visit else {}),
         "tensor": ref.value.id if ref.value else None,
         "element" if place.in_contents else "axis": place.index,
         "formula": None if formula is None else spell(formula),
-        "message": _origin_text(trace, chapter, names),
+        "message": _origin_text(trace, line, names),
     }

@@ -57,13 +57,13 @@ class _StepGraphBuilder:
             for step in visit.steps:
                 yield self._with_bodies(step) if visit.bodies else step
             made = [ref for ref in visit.outputs if ref]
-            lost = [ref for ref in made if self._is_unmade(ref) and not _is_formula(ref, visit)]
+            lost = [ref for ref in made if self._lacks_step(ref) and not _is_formula(ref, visit)]
             if lost or (visit.inputs and not (made or visit.steps or visit.bodies)):
                 yield self._note(Step(_OPAQUE, all_read(visit), visit, lost))
-            self._formulas += [ref for ref in made if self._is_unmade(ref)]
+            self._formulas += [ref for ref in made if self._lacks_step(ref)]
             yield from made
 
-    def _is_unmade(self, ref: Ref) -> bool:
+    def _lacks_step(self, ref: Ref) -> bool:
         """Whether a tensor depends on the inputs, and has no step yet."""
         return bool(ref.origin) and not (self.step_of(ref) or ref.constant or ref in self._inputs)
 
@@ -99,7 +99,7 @@ class _StepGraphBuilder:
             (place, ref, step.site) for place, step in enumerate(steps) for ref in step.operands
         ]
         for place, ref, site in [*uses, *[(len(steps), r, r.made_by) for r in self._formulas]]:
-            if ref.step or not self._is_unmade(ref) or not ref.fact.contents:
+            if ref.step or not self._lacks_step(ref) or not ref.fact.contents:
                 continue
             for earlier in steps[scanned:place]:
                 for one in (*[r for r in earlier.operands if r.constant], *earlier.results):

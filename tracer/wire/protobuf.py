@@ -50,7 +50,7 @@ class Document:
                 return self.schema[name].FromString(self.data)
             return self.schema[name].FromString(self._skim(self._data, name, _SMALL_FIELD))
         except DecodeError:
-            return self._parse_with_care(name, self._data)
+            return self._parse_field_by_field(name, self._data)
 
     def decode(self, name: str, raw: bytes) -> Any:
         """The message in a `raw<name>` field. Raises WireError."""
@@ -59,7 +59,7 @@ class Document:
         except DecodeError:
             pass
         try:
-            return self._parse_with_care(name, raw, keep_bulk=True)
+            return self._parse_field_by_field(name, raw, keep_bulk=True)
         except WireError:
             raise WireError(f"is damaged: it holds a malformed {name}") from None
 
@@ -139,7 +139,7 @@ class Document:
             layouts = {key: layout.without_bulk() for key, layout in layouts.items()}
         return Skim(data, layouts, small, SKIMMED_FIELD).copy(name, 0, len(data))
 
-    def _parse_with_care(self, name: str, data: Buffer, keep_bulk: bool = False) -> Any:
+    def _parse_field_by_field(self, name: str, data: Buffer, keep_bulk: bool = False) -> Any:
         """Walks every field, which finds where the damage is, or mends names that are no UTF-8."""
         try:
             return self.schema[name].FromString(self._skim(data, name, 0, keep_bulk))

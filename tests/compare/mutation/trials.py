@@ -7,8 +7,8 @@ import numpy as np
 import tracer
 from tests.compare.mutation.converters import CONVERTERS
 from tests.compare.mutation.decoders import decoder
-from tests.compare.mutation.judge import format_of
 from tests.compare.mutation.mutants import by_turns, distance
+from tests.compare.mutation.runner import format_of
 from tests.compare.mutation.tensorflow_models import mobile, streaming
 from tests.compare.mutation.torch_models import convolutional, detector, encoder, recurrent
 from tracer.compare.models import compare
@@ -72,10 +72,10 @@ class Outcome:
 
 
 class Conversion:
-    def __init__(self, judge, folder, family, seed, converter):
+    def __init__(self, runner, folder, family, seed, converter):
         self.seed, self.source = seed, FAMILIES[family][0](folder, seed)
         self.after = CONVERTERS[converter](self.source)
-        self._judge = judge
+        self._runner = runner
         self.labels, self.results = self._run(self.after)
         assert self.results and all(self.results), "the conversion does not run"
         expected = self.source.expected[:1]
@@ -86,7 +86,9 @@ class Conversion:
 
     def _run(self, path):
         runs = self.source.runs
-        return self._judge.results(path, runs, [self.source.caches(len(run[0][0])) for run in runs])
+        return self._runner.results(
+            path, runs, [self.source.caches(len(run[0][0])) for run in runs]
+        )
 
     def effect(self, path):
         """What a change does to the conversion's results; None if it never runs."""

@@ -60,14 +60,19 @@ def codes(trace, severity):
 def run(model, spec, sizes, **call):
     """Inputs, as awkward as Keras accepts them, and the outputs or None if it accepts none."""
     rng = np.random.default_rng(0)
-    for tamed in (lambda x: x, lambda x: np.where(x == 0, 1, x), lambda x: x % 3, np.ones_like):
+    for restricted in (
+        lambda x: x,
+        lambda x: np.where(x == 0, 1, x),
+        lambda x: x % 3,
+        np.ones_like,
+    ):
         feeds = []
         for dims, dtype in parse(spec):
             shape = [sizes.get(dim, dim) for dim in dims]
             if dtype == "string":
                 feeds.append(np.full(shape, b"a b", object))
             else:
-                feeds.append(tamed(awkward(rng, shape, dtype)).astype(dtype))
+                feeds.append(restricted(awkward(rng, shape, dtype)).astype(dtype))
         tensors = [*map(tf.constant, feeds)]
         with suppress(*REFUSALS):
             return feeds, tf.nest.flatten(

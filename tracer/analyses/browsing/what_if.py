@@ -65,7 +65,7 @@ def _is_missing(ref: Ref) -> bool:
 def as_given(trace: Trace) -> Options:
     """The trace's options without the values that it assumed, which a new trace finds anew."""
     options = trace.options
-    return replace(options, supposed={}, dims={**options.dims, **options.data_sizes}, data_sizes={})
+    return replace(options, guessed={}, dims={**options.dims, **options.data_sizes}, data_sizes={})
 
 
 def edited(trace: Trace, setting: WhatIfSetting, text: str) -> Options:

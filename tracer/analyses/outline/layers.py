@@ -20,6 +20,7 @@ _FOLLOWERS = {
 _PREPARED_FOR = {"conv", "dense", "pool", "recurrent", "lookup", "norm", "resize"}
 _ALONE = {"attention", "loop", "branch", "body"}  # their blocks are made elsewhere
 # The roles of the small ops between layers.
+# The roles of the cheap ops that lie between layers.
 GLUE = frozenset({"move", "affine", "add", "arithmetic", "activation", "concat"})
 
 

@@ -79,7 +79,7 @@ class Recogniser:
 
         `with_masks` adds the ops that make their masks and tables. A failing op is left out.
         """
-        from tracer.steps.passes.normal_form import finished, respelt
+        from tracer.steps.passes.normal_form import run_early_passes, run_late_passes
 
         main, inside = self._flow.trace.main, dict.fromkeys(ops)
 
@@ -100,4 +100,4 @@ class Recogniser:
         given = [ref for ref in given if ref.origin and not ref.constant and not ref.fact.contents]
         inputs = [*dict.fromkeys([*main.inputs, *given])]
         graph = StepGraph(main, inputs, [*filter(step_of, ends)], (), (), steps)
-        return finished(respelt(graph), unpacks=False)
+        return run_late_passes(run_early_passes(graph), unpacks=False)

@@ -128,7 +128,7 @@ class Level(Struct, eq=False, dict=True):
         level = self.merged(runs, [])
         if not level._runs_forward():
             split = self.runs(runs)
-            runs = [one for run in split for one in _led(run, leaders[run[0]])]
+            runs = [one for run in split for one in _split_if_leaderless(run, leaders[run[0]])]
             level = self.merged(runs, [])
         level.parts = [
             make(leaders[run[0]], run) if len(run) > 1 else self.parts[run[0]] for run in runs
@@ -209,7 +209,7 @@ class Level(Struct, eq=False, dict=True):
         return sorted(pieces.values(), key=lambda run: run[-1])
 
 
-def _led(run: Places, leader: int) -> list[Places]:
+def _split_if_leaderless(run: Places, leader: int) -> list[Places]:
     """The group if it still has its leader; otherwise each of its parts alone."""
     return [run] if leader in run else [[place] for place in run]
 

@@ -157,7 +157,7 @@ class LayerCheck:
         elif link.is_plain:
             self.matcher.take_clamp(result)
         else:
-            self.matcher.unsettled[result] = entry
+            self.matcher.off_by_factor[result] = entry
 
     def _skip_affines(self, entry: LedgerEntry) -> None:
         """Wrong weights come with other biases and batch norms. Those are no second fault."""

@@ -48,7 +48,7 @@ def take_layer(matcher: Matcher, proved: SizedProof, ours: Layer, theirs: Layer)
         matcher.take_proved(match)
     else:  # a factor on the result was folded into the weights, on one side or on both
         matcher.tie(theirs.result, cast(TensorLink, _LazyLink(link)))
-        matcher.unsettled[theirs.result] = entry
+        matcher.off_by_factor[theirs.result] = entry
     return True
 
 

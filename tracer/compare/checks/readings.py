@@ -64,7 +64,7 @@ class Readings(Struct):
         sized = replace(self.sized, before=given.traces[0], after=given.traces[1])
         found = self._read(sized, ControlReading(shaped=given.shaped, held=given.held))
         if found:
-            given.tell(found)
+            given.add_to(found)
         return found
 
     def _read(self, sized: TracePair, reading: ControlReading) -> Comparison | None:

@@ -53,7 +53,7 @@ class PairWalk:
         linked = {port.after: port.before for port in inputs if port.before and port.after}
         pairs = self.pairs = pair_anchors(before, after, self._proved_pairs(), linked, self.keys)
         # Set if the proof assumed that two layers read the same data, and they do not.
-        self.is_misled = not proved.is_whole
+        self.is_proof_invalid = not proved.is_whole
         self.probes, self.ledger = Probes(spans(before.flow, before.ops)), Ledger(*flows)
         share_equal_weights(flows, proved.covered)
         sides = ProbedModel(before.flow, before.opaque), ProbedModel(after.flow, after.opaque)
@@ -146,9 +146,9 @@ class PairWalk:
                     given = side.flow, ref, probe_dtype(ref), seed + 7919 * place
                     side.given[ref] = partial(self.probes.of_tensor, *given)
         assumed = {op for op, one in self.proved.layers.items() if one.is_assumed}
-        self.is_misled |= not assumed <= linked_pairs.keys() & after.layers.keys()
+        self.is_proof_invalid |= not assumed <= linked_pairs.keys() & after.layers.keys()
         for done, op in enumerate(after.flow.ops):
-            if self.is_misled:
+            if self.is_proof_invalid:
                 return
             if op in linked_pairs and not self._take_proved(linked_pairs[op], op):
                 progress(f"testing op {done + 1:,} of {len(after.flow.ops):,}")
@@ -193,7 +193,9 @@ class PairWalk:
             check = LayerCheck(self.unequal, before.layers[ours], after.layers[theirs], is_proved)
             check.run()
             if (proof := self.proved.layers.get(theirs)) and proof.is_assumed:
-                self.is_misled |= not (check.link.is_direct and check.link.arranges_as(proof.way))
+                self.is_proof_invalid |= not (
+                    check.link.is_direct and check.link.arranges_as(proof.way)
+                )
         elif isinstance(theirs.meaning, NonMaxSuppression):
             check_suppression(self.finder, self.proved, ours, theirs)
         else:

@@ -46,12 +46,12 @@ class DeferredFault(NamedTuple):
 class FaultFinder:
     def __init__(self, matcher: Matcher) -> None:
         self.matcher, self.tester, self.ledger = matcher, matcher.tester, matcher.ledger
-        self.unrepaired: dict[Ref, LedgerEntry] = {}  # AFTER's tensors that a fault spoils
+        self.unrepaired: dict[Ref, LedgerEntry] = {}  # AFTER's tensors that a fault changes
         self.deferred: dict[Ref, DeferredFault] = {}  # by the result of AFTER's layer
         self.discards = DiscardCheck(self.tester)
         self._manual_rounding = ManualRounding(self.ledger.flows)
         self._blamed_readers: list[Step] = []  # sound ops of AFTER, named for an op that it lacks
-        self._unhelped: tuple[Cone, Cone] | None = None  # where repairs have just failed
+        self._failed_cones: tuple[Cone, Cone] | None = None  # where repairs have just failed
 
     def account_for(
         self, question: Question, answer: EqualityResult, readers: Sequence[Step] = ()
@@ -60,7 +60,7 @@ class FaultFinder:
 
         `readers` are the ops that read the two tensors.
         """
-        unhelped, self._unhelped = self._unhelped, None
+        failed_cones, self._failed_cones = self._failed_cones, None
         if answer.status == "different" and self.discards.hides(question, answer, readers):
             entry = self.matcher.claim(question.before, question.after)
             entry.doubts.append(Reason("discarded"))
@@ -81,7 +81,7 @@ class FaultFinder:
         if any(ref in self.unrepaired for ref in reached):
             entry = self.ledger.claim(cones[0].ops, cones[1].ops)
             entry.doubts.append(Reason("follows"))
-        elif (answer.rare or cones != unhelped) and self._repair_suspect(
+        elif (answer.rare or cones != failed_cones) and self._repair_suspect(
             question, answer, cones, readers
         ):
             return self._claim(question)
@@ -182,7 +182,7 @@ class FaultFinder:
         entry = self.fault(*first[:3])
         for ref in waiting:
             del self.deferred[ref]
-            self.ledger.join(entry, self.matcher.unsettled.pop(ref, None))
+            self.ledger.join(entry, self.matcher.off_by_factor.pop(ref, None))
         self.matcher.resume(cones[1].ops)
         return True
 
@@ -207,7 +207,7 @@ class FaultFinder:
             if found is None and suspect.after is not last and is_line_apart(answer):
                 found = suspect
         else:
-            self._unhelped = None if found else cones
+            self._failed_cones = None if found else cones
         if found:
             self._repair(found, question, cones, ())
         return found is not None

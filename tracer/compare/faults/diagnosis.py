@@ -249,7 +249,7 @@ def _by_values(
     is_clamped, ours = len(kept) < len(ours), kept
     if not all(is_affine(flow, op) for flow, ops in zip(flows, (ours, theirs)) for op in ops):
         return None
-    if not (ours or theirs) and cones[1].leaves and cones[1].leaves[0] in matcher.unsettled:
+    if not (ours or theirs) and cones[1].leaves and cones[1].leaves[0] in matcher.off_by_factor:
         # Nothing has made up for the factor between two layers' weights.
         ours, theirs = (
             [flow.maker[ref] for ref in cone.leaves[:1] if ref in flow.maker]

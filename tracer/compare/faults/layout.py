@@ -32,10 +32,10 @@ def wrong_layout(
         return None
     is_mixed = answer.arrays is not None and is_shuffle(*answer.arrays)
     is_mixed &= not answer.rare or any(moves)  # a few flags are soon a shuffle of others
-    mending = _mending_move(matcher, question, answer, cones[1])
-    if not mending and not is_mixed:
+    fix = _fixing_move(matcher, question, answer, cones[1])
+    if not fix and not is_mixed:
         return None
-    culprit, move = mending or (next(iter(moves[1]), None), None)
+    culprit, move = fix or (next(iter(moves[1]), None), None)
     is_flatten = move and move.fix == "ahead" and len(move.result) == 2 < len(move.source)
     first = next(iter(moves[0]), None)
     return Reason.between("flatten-order" if is_flatten else "layout", first, culprit, move)
@@ -48,7 +48,7 @@ def is_shuffle(ours: Array, theirs: Array) -> bool:
     return excess_of(np.sort(ours, None), np.sort(theirs, None), 1e-3) is None
 
 
-def _mending_move(
+def _fixing_move(
     matcher: Matcher, question: Question, answer: EqualityResult, cone: Cone
 ) -> tuple[Step, WrongMove] | None:
     """A move of AFTER's, and the transposition there after which the two sides agree."""

@@ -39,7 +39,7 @@ def suspects(matcher: Matcher, cones: tuple[Cone, Cone], is_rare: bool) -> Itera
     for i, before in [*ours, *_split_up(matcher, cones[0], ours)]:
         for j, after in theirs:
             # A layer's result that is linked by a factor may be wrong by that factor.
-            is_linked = is_linked_to(matcher, before, after) and after not in matcher.unsettled
+            is_linked = is_linked_to(matcher, before, after) and after not in matcher.off_by_factor
             if before.fact.size == after.fact.size is not None and not is_linked:
                 is_foreign = support.get(before) != support.get(after) and i + j > 0
                 ranked.append(((is_foreign, (i or _LEAF_RANK) + (j or _LEAF_RANK)), before, after))

@@ -82,7 +82,7 @@ def meaning_key(trace: Trace, op: Step) -> Hashable:
     """Everything that decides a step's results, except its operands."""
     meaning, visit, node = op.meaning, op.site, op.site.node
     if isinstance(meaning, _WITH_NOTES):
-        return hashable(meaning.essence()), unread_key(visit)
+        return hashable(meaning.without_notes()), unread_key(visit)
     if isinstance(meaning, ShapeOnly):
         meaning = replace(meaning, attributes=without_bodies(trace.model, meaning.attributes))
         return hashable(meaning), unread_key(visit), _untraced(trace, visit), _payload(node)

@@ -34,7 +34,7 @@ class Matcher:
         # The sources that each tensor depends on, as bits. Equal tensors have equal ones.
         self.support: dict[Ref, int] = {}
         # Layers whose results differ by a factor. Each joins the ops that make up for it.
-        self.unsettled: dict[Ref, LedgerEntry] = {}
+        self.off_by_factor: dict[Ref, LedgerEntry] = {}
         self._offered: defaultdict[Hashable, list[Ref]] = defaultdict(list)
         self._cursors: dict[Hashable, int] = {}
         self._sources = 0
@@ -93,7 +93,7 @@ class Matcher:
         ours, theirs = self.tester.before.cone(before), self.tester.after.cone(after)
         entry = self.ledger.claim(ours.ops, theirs.ops)
         for leaf in theirs.leaves:
-            self.ledger.join(entry, self.unsettled.get(leaf))
+            self.ledger.join(entry, self.off_by_factor.get(leaf))
         return entry
 
     def cut_at(self, ops: Iterable[Step]) -> None:

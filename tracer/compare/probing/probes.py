@@ -1,4 +1,7 @@
-"""Random values for the inputs and for the results of anchors. They are the same on every run."""
+"""Random values for the inputs and for the results of anchors. They are the same on every run.
+
+An anchor that selects, such as non-maximum suppression, gets random valid indices.
+"""
 
 from __future__ import annotations
 

@@ -37,8 +37,8 @@ from tracer.ir.dtypes import FLOATS
 from tracer.meanings.meaning import Array
 from tracer.steps.record import Ref
 
-_MOST_STEERED = 6
-_STEERING_WORK = 1 << 26  # elements
+_MOST_BISECTED = 6
+_BISECTION_WORK = 1 << 26  # elements
 
 
 def needs_no_search(pair: ConePair, question: Question, probes: Probes) -> bool:
@@ -139,8 +139,8 @@ class DifferenceSearch:
         missed.
         """
         roots, floats = self._roots, [ref for ref, one in self._domains.items() if one is None]
-        is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _STEERING_WORK
-        left = _MOST_STEERED if is_cheap else 0
+        is_cheap = MOST_RUNS * work_of([*roots.ops, *self._pair.ops]) < _BISECTION_WORK
+        left = _MOST_BISECTED if is_cheap else 0
         for target in filter(self._trials.was_tried, self._suspects) if floats else ():
             if target.ref.fact.dtype not in FLOATS:
                 continue

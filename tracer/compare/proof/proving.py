@@ -24,7 +24,7 @@ from tracer.facts.fact import Fact
 from tracer.ir.dtypes import FLOATS, WIDE_INTEGERS
 from tracer.meanings.views import Digits, View, digits
 from tracer.steps.graph import StepGraph
-from tracer.steps.passes.normal_form import finished, respelt
+from tracer.steps.passes.normal_form import run_early_passes, run_late_passes
 from tracer.steps.passes.packing import layer_sizes
 from tracer.steps.passes.views import integers
 from tracer.steps.record import Ref, Step
@@ -68,13 +68,13 @@ class Proof:
                 self.form, before, after = form, form.applied(0, before), form.applied(1, after)
             after, inputs = _fed_as_before(after, fed)
             unpacks = layer_sizes(before) != layer_sizes(after)
-            halfway = [respelt(before), respelt(after)]
+            halfway = [run_early_passes(before), run_early_passes(after)]
             if not form and _step_counts(halfway[0]) == _step_counts(halfway[1]):
                 self._add(ValueNumbering(self.traces, halfway, inputs, False, compared))
                 if not any(self.unproved):
                     return
                 self.rounds.pop()
-            normal = [finished(graph, unpacks) for graph in halfway]
+            normal = [run_late_passes(graph, unpacks) for graph in halfway]
             self._add(ValueNumbering(self.traces, normal, inputs, crosses_layers, compared))
 
     def _add(self, numbering: ValueNumbering) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-from tracer.compare.details import OutsideEffect, UnreadAttributes
+from tracer.compare.details import UncomparedEffect, UnreadAttributes
 from tracer.compare.pairing.keys import STATED, unread_key
 from tracer.compare.record import Reason, ReasonKind
 from tracer.compare.steps.flow import DataFlow
@@ -133,6 +133,6 @@ def doubts_of(ours: Found, theirs: Found) -> list[Reason]:
         doubts.append(Reason("attribute", UnreadAttributes(names), before, after))
     for gap in dict.fromkeys((*ours, *theirs)):
         if gap.kind != "attribute":
-            effect = OutsideEffect(gap.detail) if isinstance(gap.detail, str) else None
+            effect = UncomparedEffect(gap.detail) if isinstance(gap.detail, str) else None
             doubts.append(Reason(gap.kind, effect, ours.get(gap), theirs.get(gap)))
     return doubts

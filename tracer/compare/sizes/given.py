@@ -41,7 +41,7 @@ class GivenSizes:
         self.shaped: list[Ref] = []  # the first tensor of each size
         self.held: dict[Ref, Ref] = {}  # for the first tensor that holds a size, its numbers
 
-    def tell(self, found: Comparison) -> None:
+    def add_to(self, found: Comparison) -> None:
         """Adds the numbers to a comparison's tested sizes, and drops layouts that hold only at
         them.
         """

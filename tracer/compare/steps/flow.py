@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from tracer.compare.steps.constants import ConstantEvaluator
-from tracer.compare.steps.probe_evaluator import is_workable, largest_probe
+from tracer.compare.steps.probe_evaluator import can_be_probed, largest_probe
 from tracer.compare.steps.reading import USUAL, ControlReading
 from tracer.compare.steps.variables import with_state_as_ends
 from tracer.engine.record import Trace
@@ -82,7 +82,7 @@ class DataFlow:
         return {type(op.meaning) for op in self.ops}
 
     def can_probe(self, *refs: Ref) -> bool:
-        return all(is_workable(ref.fact, self.largest_probe) for ref in refs)
+        return all(can_be_probed(ref.fact, self.largest_probe) for ref in refs)
 
     def hidden_state(self) -> Visit | None:
         """An op that may keep state which the diff does not follow."""

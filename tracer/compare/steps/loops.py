@@ -12,7 +12,7 @@ from math import inf
 from msgspec import field
 
 from tracer import dims
-from tracer.compare.steps.probe_evaluator import CLAMPS, ProbeEvaluator, is_workable
+from tracer.compare.steps.probe_evaluator import CLAMPS, ProbeEvaluator, can_be_probed
 from tracer.facts.fact import Fact, Items
 from tracer.facts.scope import Scope
 from tracer.meanings.control import Control, LoopEnd
@@ -96,7 +96,7 @@ def _whole_loop(graph: StepGraph, goal: Ref) -> Step | None:
     None if it is no such tensor, or the loop cannot be run.
     """
     end = None if _is_list(goal) else _source_loop(graph, goal)
-    if end is None or not is_workable(goal.fact, MOST_ELEMENTS):
+    if end is None or not can_be_probed(goal.fact, MOST_ELEMENTS):
         return None
     # The site of a loop in a flat graph is its test, and has no body to hold a count.
     trips = _most_trips(end) if end.site.bodies else None

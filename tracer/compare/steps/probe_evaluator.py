@@ -46,7 +46,7 @@ def _stored_count(constant: Constant) -> int:
     return 0 if isinstance(constant.payload, Absent) else constant.size
 
 
-def is_workable(fact: Fact, most: int) -> bool:
+def can_be_probed(fact: Fact, most: int) -> bool:
     """Whether a probe can stand for a tensor: it holds numbers, and has at most `most` of them."""
     size, shape = fact.size, fact.shape or ()
     if size is None or len(shape) > MOST_AXES or fact.dtype == "string" or type(fact.held) is Items:

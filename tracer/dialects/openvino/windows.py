@@ -42,7 +42,7 @@ def output_sizes(
 ) -> list[Dim]:
     window.check(op.scope, len(sizes))
     if len(kernel) != len(sizes):
-        op.invalid(f"{list(kernel)} is no window for {len(sizes)} axes")
+        op.invalid(f"its kernel {list(kernel)} must have {len(sizes)} sizes, one per spatial axis")
     return [
         window.positions(op.scope, index, size, taps, index + 2)
         for index, (size, taps) in enumerate(zip(sizes, kernel))

@@ -243,7 +243,7 @@ def _in_rows(op: Lowering, data: Ref, columns: Dim) -> Ref:
         if dims.least(spare := size % columns) > 0:
             message = (
                 f"its input's {size} elements do not fill whole rows of {columns}, which its "
-                f"weights take; LiteRT's own kernel drops the last {spare} without a word"
+                f"weights take; LiteRT's own kernel silently drops the last {spare}"
             )
             op.scope.report("dropped-elements", "warning", message)
             flat = op.emit(Flatten(0, -1), data)

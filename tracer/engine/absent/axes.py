@@ -23,7 +23,7 @@ from tracer.steps.applying import constant_ref
 from tracer.steps.record import Ref, Step, Visit
 
 # What kind of choice a step is, and a key that sorts the usual first. A usual one starts with 0.
-_Habit: TypeAlias = tuple[str, tuple[int, ...]]
+_Convention: TypeAlias = tuple[str, tuple[int, ...]]
 
 _MOST_TRIALS = 250
 _TAKE_AXES = (Concat, Cumulative, DropAxes, Gather, InsertAxes, Norm, Reduce, Reverse, Softmax)
@@ -43,7 +43,7 @@ def axis_guesses(around: SizeGuesser, visit: Visit) -> list[Guess]:
     if not takes_axes(visit) or prod(map(len, candidates)) > _MOST_TRIALS:
         return []
     replayer = Replayer(around.trace)
-    # Where a file stores shapes, they must single a value out; a habit is no evidence then.
+    # Where a file stores shapes, they must single a value out; a convention is no evidence then.
     is_stated = any(v and v.declared and v.declared.shape is not None for v in visit.node.outputs)
     # -1 and 2 are one axis here, and may be two for another reader of the same constant.
     is_shared = len(absent) == 1 and any(one in around.shared for one in absent.values())
@@ -51,9 +51,9 @@ def axis_guesses(around: SizeGuesser, visit: Visit) -> list[Guess]:
     ranked: list[tuple[tuple[int, ...], str, Guess]] = []
     for choice in product(*candidates):
         again = _replayed(replayer, visit, absent, choice)
-        habit = again and _visit_habit(again, usual_cut)
-        if again and habit:
-            kind, oddness = habit
+        convention = again and _visit_convention(again, usual_cut)
+        if again and convention:
+            kind, oddness = convention
             values: dict[Value, Sequence[float]] = {r.native: one for r, one in zip(absent, choice)}
             is_usual = kind != "order" and not is_stated and not oddness[0]
             results = [(ref.fact.shape, ref.fact.contents) for ref in again.outputs if ref]
@@ -91,9 +91,11 @@ def _replayed(
     return None if is_useless else again
 
 
-def _visit_habit(visit: Visit, usual_cut: slice | None) -> _Habit | None:
+def _visit_convention(visit: Visit, usual_cut: slice | None) -> _Convention | None:
     cuts = [step for step in visit.steps if isinstance(step.meaning, Slice | Crop)]
-    return next(filter(None, (_step_habit(step, usual_cut) for step in cuts or visit.steps)), None)
+    return next(
+        filter(None, (_step_convention(step, usual_cut) for step in cuts or visit.steps)), None
+    )
 
 
 def _spare_bounds(visit: Visit) -> tuple[bool, ...]:
@@ -117,7 +119,7 @@ def _candidates(size: int, rank: int) -> Iterator[list[int]]:
         yield from map(list, combinations(range(rank + size), size))
 
 
-def _step_habit(step: Step, usual_cut: slice | None) -> _Habit | None:
+def _step_convention(step: Step, usual_cut: slice | None) -> _Convention | None:
     """The kind of choice that a step makes, and how unusual it is. None if it is not guessed."""
     meaning: Meaning = step.meaning
     data = step.operands[0].fact if step.operands else None

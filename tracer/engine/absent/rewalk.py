@@ -32,19 +32,19 @@ class GuessWalker(ResumableWalker):
         self._visits: list[list[Visit]] = []
         self._marks: list[WalkPoint] = []
         self._first_reads: dict[Constant, int] = {}
-        super().__init__(model, replace(options, supposed={}))
+        super().__init__(model, replace(options, guessed={}))
 
     def ref(self, value: Value) -> Ref:
         if value.constant and isinstance(value.constant.payload, Absent):
             self._first_reads.setdefault(value.constant, len(self._visits))
         return super().ref(value)
 
-    def suppose(self, values: Mapping[Constant, Constant]) -> int:
+    def set_guesses(self, values: Mapping[Constant, Constant]) -> int:
         """Goes back to the first read of a constant whose value changes. Gives that position."""
-        old = self.options.supposed
+        old = self.options.guessed
         changed = [one for one, _ in old.items() ^ values.items()]
         if changed:
-            self.options = replace(self.options, supposed=values)
+            self.options = replace(self.options, guessed=values)
         position = min(map(self.first_read, changed), default=len(self._visits))
         if position < len(self._visits):
             self._rewind(position)
@@ -54,7 +54,7 @@ class GuessWalker(ResumableWalker):
         return self._first_reads.get(constant, len(self._visits))
 
     @contextmanager
-    def supposing_from(self, position: int, values: Mapping[Value, Constant]) -> Iterator[None]:
+    def guessing_from(self, position: int, values: Mapping[Value, Constant]) -> Iterator[None]:
         """Gives absent constants these values for a while, but not at their earlier readers."""
         self.at(position)
         self._rewind(position)
@@ -62,7 +62,7 @@ class GuessWalker(ResumableWalker):
         for value in earlier:
             self.refs[value] = replace(constant_ref(values[value], value), value=value)
         options, later = self.options, {v.constant: c for v, c in values.items() if v.constant}
-        self.options = replace(options, supposed={**options.supposed, **later})
+        self.options = replace(options, guessed={**options.guessed, **later})
         try:
             yield
         finally:
@@ -99,7 +99,7 @@ class GuessWalker(ResumableWalker):
         end = None if is_last else self._marks[position + 1].findings
         return refused + self.scope.findings[self._marks[position].findings : end]
 
-    def stretch(self, first: int, last: int) -> Trace:
+    def partial_trace(self, first: int, last: int) -> Trace:
         """The visits and requirements of these positions, as a trace without findings."""
         visits = [one for at in range(first, last + 1) for one in self.at(at) if not one.parent]
         end = self._marks[last + 1].requirements if last + 1 < len(self._marks) else None

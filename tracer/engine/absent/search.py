@@ -16,9 +16,9 @@ from tracer.engine.absent.trials import (
     GuessTrials,
     OpInNeed,
     faults,
+    guessed_constants,
     has_guesses,
     logged,
-    supposed,
 )
 from tracer.engine.record import Assumption, Trace
 from tracer.engine.walk import trace_once
@@ -27,7 +27,7 @@ from tracer.steps.record import Ref, Visit
 
 _BUDGET = 200_000  # ops, over all the trials of one search: a few seconds
 _FEWEST_TRACES = 20
-_WITNESS_BUDGET = 250  # ops past their stretches, to name one that a usual value makes fit
+_WITNESS_BUDGET = 250  # further ops to walk, to name one that a usual value makes fit
 _MOST_WITNESSED = 32  # assumptions, the first ones, for which such an op is looked for
 _LOOKAHEADS = (0, 32, 512)  # and at last the whole model
 _REVISED = 4  # earlier choices that are tried again when an op has no value that fits
@@ -73,7 +73,7 @@ class _GuessSearch:
             self.trace, self.choices, self.refuted = start, choices, False
 
     def _traced(self) -> Trace:
-        options = replace(self._plain.options, supposed=supposed(self.choices))
+        options = replace(self._plain.options, guessed=guessed_constants(self.choices))
         return trace_once(self._plain.model, options)
 
     def _can_try(self, trials: GuessTrials) -> bool:
@@ -108,20 +108,23 @@ class _GuessSearch:
                 *earlier,
                 ConstantChoice(need, guess, [g for g in need.guesses if g is not guess]),
             ]
-            last, said = need.last, None
+            last, facts = need.last, None
             broken = trials.broken_by_last(choices, last)
             if not broken and guess.is_exhaustive and not guess.is_usual:
                 # It is taken only if no other fits, which any op that it affects may show.
                 first, last = trials.affected(choices[-1])
-                broken, said = trials.broken(choices, first, last), trials.said(first, last)
+                broken, facts = (
+                    trials.broken(choices, first, last),
+                    trials.tensor_facts(first, last),
+                )
             if broken:
                 failed_at = max(failed_at, trials.positions.get(broken, last))
                 continue
-            if fitting and fitting[0][0] == said:
+            if fitting and fitting[0][0] == facts:
                 continue
             if not guess.is_usual and not guess.is_exhaustive:
                 return 2, failed_at  # a value that was never tried may fit as well
-            fitting.append((said, choices))
+            fitting.append((facts, choices))
             if guess.is_usual:
                 break
         if len(fitting) == 1:

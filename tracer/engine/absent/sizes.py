@@ -33,7 +33,7 @@ class SizeGuesser:
         self.trace, self._refs = trace, refs
         self.shared = shared  # those read more than once: a file may store equal constants as one
         self.partners: dict[Dim, Dim] = {}
-        # The trace may be a short stretch, whose graph would take in all the steps before it.
+        # The trace may be partial, and its graph would then take in all the steps before it.
         self._users: defaultdict[Ref, list[Step]] = defaultdict(list)
         for step in trace.steps():
             for operand in dict.fromkeys(step.operands):
@@ -106,12 +106,12 @@ class SizeGuesser:
         windows = [self._window(reader) for reader in self._users[step.results[0]]]
         window = next(filter(None, windows), {})
         # Zeros are added as "same" pads an even size, or evenly on both sides; mirrors evenly.
-        habits = (_as_same, _evenly) if window and pad.mode == "constant" else (_evenly,)
-        for habit in habits:
+        conventions = (_as_same, _evenly) if window and pad.mode == "constant" else (_evenly,)
+        for convention in conventions:
             totals = [gain if isinstance(gain, int) else 0 for gain in gains]
             for axis, (reach, stride) in window.items():
                 if gains[axis] is None:
-                    totals[axis] = habit(reach, stride)
+                    totals[axis] = convention(reach, stride)
             before = [total // 2 if axis in window else 0 for axis, total in enumerate(totals)]
             after = [total - first for total, first in zip(totals, before)]
             if any(totals):

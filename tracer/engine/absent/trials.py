@@ -42,17 +42,17 @@ class ConstantChoice:
 
     def __init__(self, need: OpInNeed, guess: Guess, others: Sequence[Guess] = ()) -> None:
         self.need, self.guess, self.others = need, guess, others
-        self.supposed = {
+        self.guessed = {
             old: Constant(old.dtype, old.shape, list(elements))
             for value, elements in guess.values.items()
             if (old := value.constant)
         }
 
 
-def supposed(choices: Sequence[ConstantChoice]) -> dict[Constant, Constant]:
+def guessed_constants(choices: Sequence[ConstantChoice]) -> dict[Constant, Constant]:
     values: dict[Constant, Constant] = {}
     for choice in choices:
-        values.update(choice.supposed)
+        values.update(choice.guessed)
     return values
 
 
@@ -78,7 +78,7 @@ class GuessTrials:
     ) -> OpInNeed | None:
         """The first op from a position on that has guesses."""
         walker = self.walker
-        walker.suppose(supposed(choices))
+        walker.set_guesses(guessed_constants(choices))
         for first in range(start, walker.length):
             around, last = None, first
             for visit in walker.at(first):
@@ -86,7 +86,9 @@ class GuessTrials:
                     continue
                 if (reach := self._evidence_end(visit, first)) > last or around is None:
                     last = reach
-                    around = SizeGuesser(walker.stretch(first, last), walker.refs, self._shared)
+                    around = SizeGuesser(
+                        walker.partial_trace(first, last), walker.refs, self._shared
+                    )
                 if guesses := _guesses(around, visit):
                     return OpInNeed(visit.node, first, last, guesses)
         return None
@@ -106,10 +108,12 @@ class GuessTrials:
 
     def affected(self, choice: ConstantChoice) -> tuple[int, int]:
         """The first and last positions whose operands the last choice has made known."""
-        first = min(choice.need.first, *map(self.walker.first_read, choice.supposed))
-        last = max(choice.need.last, *[self._last_reads.get(one, 0) for one in choice.supposed])
-        reads = [ref for visit in self.walker.stretch(first, last).visits() for ref in visit.inputs]
-        given = {ref for ref in reads if ref and ref.constant in choice.supposed.values()}
+        first = min(choice.need.first, *map(self.walker.first_read, choice.guessed))
+        last = max(choice.need.last, *[self._last_reads.get(one, 0) for one in choice.guessed])
+        reads = [
+            ref for visit in self.walker.partial_trace(first, last).visits() for ref in visit.inputs
+        ]
+        given = {ref for ref in reads if ref and ref.constant in choice.guessed.values()}
         end = self._reach(
             first, last, given, lambda ref, follows: follows and self._is_newly_known(ref)
         )
@@ -138,7 +142,9 @@ class GuessTrials:
 
     def broken(self, choices: Sequence[ConstantChoice], first: int, last: int) -> Node | None:
         """An op that these choices break, up to a position. `first` is where they differ."""
-        return self._broken(choices, min(first, self.walker.suppose(supposed(choices))), last)
+        return self._broken(
+            choices, min(first, self.walker.set_guesses(guessed_constants(choices))), last
+        )
 
     def broken_by_last(self, choices: Sequence[ConstantChoice], last: int) -> Node | None:
         """As `broken`, where all choices but the last are known to break nothing."""
@@ -146,10 +152,10 @@ class GuessTrials:
         walker, first = self.walker, new.need.first
         # A file may store equal constants as one, which ops far ahead of this one then read too.
         # Most wrong guesses fail without them.
-        if first - min(map(walker.first_read, new.supposed), default=first) > last - first:
-            walker.suppose(supposed(earlier))
-            values = {one: new.supposed[one.constant] for one in new.guess.values if one.constant}
-            with walker.supposing_from(first, values):
+        if first - min(map(walker.first_read, new.guessed), default=first) > last - first:
+            walker.set_guesses(guessed_constants(earlier))
+            values = {one: new.guessed[one.constant] for one in new.guess.values if one.constant}
+            with walker.guessing_from(first, values):
                 if broken := self._broken(choices, first, last):
                     return broken
         return self.broken(choices, first, last)
@@ -161,18 +167,18 @@ class GuessTrials:
                 if error.site and GuessFault("error", error.site.node) not in self._known:
                     return error.site.node
         # Requirements that are far apart seldom clash, so they are compared only after a miss.
-        stretch = walker.stretch(0 if self._lookahead else first, last)
-        return next((one.node for one in faults(stretch, choices) if one not in self._known), None)
+        part = walker.partial_trace(0 if self._lookahead else first, last)
+        return next((one.node for one in faults(part, choices) if one not in self._known), None)
 
-    def said(self, first: int, last: int) -> list[object]:
+    def tensor_facts(self, first: int, last: int) -> list[object]:
         """What the last trial says of each tensor at these positions, and of its small contents."""
-        visits = self.walker.stretch(first, last).visits()
+        visits = self.walker.partial_trace(first, last).visits()
         return [(logged(ref), ref.fact.contents) for one in visits for ref in one.outputs if ref]
 
     def has_gained(self, choices: Sequence[ConstantChoice], first: int, last: int) -> bool:
         """Whether the choices make more known about the operands of the ops at these positions."""
-        self.walker.suppose(supposed(choices))
-        visits = self.walker.stretch(first, last).visits()
+        self.walker.set_guesses(guessed_constants(choices))
+        visits = self.walker.partial_trace(first, last).visits()
         return any(self._is_newly_known(ref) for visit in visits for ref in visit.inputs if ref)
 
 

@@ -145,11 +145,11 @@ def _attributes(node: Node, schema: Schema) -> Iterator[Finding]:
 
 
 def _missing(node: Node, name: str) -> Finding:
-    def is_spared(schema: Schema) -> bool:
+    def does_not_require(schema: Schema) -> bool:
         return name not in schema.attributes or not schema.attributes[name].is_required
 
     what = f"its attribute {name} is missing"
-    if opsets := _opsets_where(node, is_spared):
+    if opsets := _opsets_where(node, does_not_require):
         return _other_opset(f"{what}, which suits {opsets} and not opset {node.version}")
     return invalid(what)
 

@@ -1,4 +1,7 @@
-"""Layer entries as Keras 2, Keras 3 and tfjs-layers write them, checked and made uniform."""
+"""Layer entries as Keras 2, Keras 3 and tfjs-layers write them, checked and made uniform.
+
+It also says which layer owns each stored weight.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Turns the NodeDefs of a graph or a function body into linked nodes."""
+"""Turns the NodeDefs of a graph or a function body into linked nodes.
+
+It also links the pushes and pops of a TF1 loop's gradient, which no edge joins.
+"""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from tracer.formats.tflite.placeholders import forget_placeholders
 from tracer.formats.tflite.schema import SLOT
 from tracer.formats.tflite.storage import BufferStorage
 from tracer.formats.tflite.tensors import SubgraphTensors
-from tracer.formats.tflite.wiring import Wiring, link_variable_reads
+from tracer.formats.tflite.wiring import TensorValues, link_variable_reads
 from tracer.ir.graph import Graph, Node
 from tracer.ir.order import running_order
 from tracer.ir.origin import Origin
@@ -77,7 +77,7 @@ class Subgraphs:
         tensors = SubgraphTensors(table, self._storage)
         operators = FlatColumns.of(table, SLOT["SubGraph.operators"])
         self._storage.tables_read.append(("Operator", operators))
-        nodes, wiring = self._operators.nodes(operators), Wiring(tensors, self._storage)
+        nodes, wiring = self._operators.nodes(operators), TensorValues(tensors, self._storage)
         inputs = [wiring.given(one, is_main) for one in table.numbers(SLOT["SubGraph.inputs"], "i")]
         wiring.connect(nodes, operators)
         for node in nodes:

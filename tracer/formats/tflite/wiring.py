@@ -26,7 +26,7 @@ _MAY_ASSIGN = frozenset(
 )
 
 
-class Wiring:
+class TensorValues:
     """Knows which value each tensor of one subgraph holds, as its operators are read in order."""
 
     def __init__(self, tensors: SubgraphTensors, storage: BufferStorage) -> None:

@@ -36,7 +36,7 @@ _MOST_NAMES = 4  # of the ops that were fused into one
 _MOST_WHY_LINES = 400
 _MOST_FINDINGS = 40
 _ASIDE = ("made by", "metadata")  # labels of the overview
-_URGENT = ("  fix", "  careful")
+_SHOWN_FIRST = ("  fix", "  careful")
 _BARS = " ▁▂▃▄▅▆▇█"
 _BAR_ROWS = 3
 
@@ -181,7 +181,7 @@ def findings_from(sheet: ModelRows, current: int, width: int, height: int) -> li
     lines = sheet.finding_lines(findings[0]) if findings else [[Span("✓ no findings", "fix")]]
     if sum([len([*wrapped(line, width)]) for line in lines]) > height:
         # What to do comes first where not all fits, and keeps the warning that goes with it.
-        lines[1:] = sorted(lines[1:], key=lambda line: not line[0].text.startswith(_URGENT))
+        lines[1:] = sorted(lines[1:], key=lambda line: not line[0].text.startswith(_SHOWN_FIRST))
     if review := [[Span(text)] for text in sheet.review.lines]:
         review[0].insert(0, Span(f"{MARK} ", sheet.review.verdict.role))
         is_graver = findings and findings[0].severity == "error"

@@ -24,7 +24,7 @@ NAMES = DisplayNames()
 COST_HEADS = "weights  MACs"
 _MOST_MEASURED = 300  # rows, to find how wide the results' column should be
 _SHORTEST_NAME = 16  # cells that a name keeps, where its description needs the rest
-_ROOMY = 60  # cells; a narrower list has no room for the costs
+_WIDTH_FOR_COSTS = 60  # cells; a narrower list has no room for the costs
 
 
 class Labels:
@@ -134,7 +134,7 @@ class Labels:
         Results share a column, unless a long shape or description needs it.
         """
         costs: Line = []
-        if self._outline and place.width >= _ROOMY:
+        if self._outline and place.width >= _WIDTH_FOR_COSTS:
             parameters, fraction = self.cost(item)
             text = f"{si_text(parameters) if parameters else '':>8}{share_text(fraction):>6}"
             costs = [Span(text, "" if fraction >= 0.1 else "faint")]

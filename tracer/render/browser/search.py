@@ -70,7 +70,7 @@ class RowSearch:
                 continue
             column = self._column(field)
             if field == "shape" or "*" in wanted or "?" in wanted:
-                fits = cache(_shape_test(wanted) if field == "shape" else _wild_test(wanted))
+                fits = cache(_shape_test(wanted) if field == "shape" else _wildcard_test(wanted))
                 places = [place for place in places if fits(column[place])]
             else:
                 places = [place for place in places if wanted in column[place]]
@@ -88,7 +88,7 @@ class RowSearch:
         return self._columns[field]
 
 
-def _wild_test(pattern: str) -> Callable[[str], bool]:
+def _wildcard_test(pattern: str) -> Callable[[str], bool]:
     # Only * and ? are wildcards: brackets are common in names.
     match = re.compile(translate(pattern.replace("[", "[[]"))).match
     return lambda texts: any(map(match, texts.split("\n")))

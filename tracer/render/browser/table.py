@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tracer.meanings.meaning import Array
 
 _REAL, _TEXT = 11, 24  # cells for one element, with the gap
-_ROOMY = 110  # cells; from this width on, a channel's deviation is shown too
+_WIDTH_FOR_DEVIATION = 110  # cells; from this width on, a channel's deviation is shown too
 
 
 class ColumnTable:
@@ -87,7 +87,9 @@ class ColumnTable:
     def _figures(self, width: int) -> list[str]:
         names = ["scale"] if len(self._scales) else []
         if self._is_numeric and self.length > 1:
-            names += ["min", "max", "mean", "std"] if width >= _ROOMY else ["min", "max"]
+            names += (
+                ["min", "max", "mean", "std"] if width >= _WIDTH_FOR_DEVIATION else ["min", "max"]
+            )
         return names
 
     def _figure(self, name: str, index: int, channel: Array) -> str:

@@ -47,8 +47,8 @@ MARKS = {
     "input": (" ", "faint"),
     "output": (" ", "faint"),
 }
-_GRAVEST_FIRST = ("different", "undecided", "rewritten", "same")
-_WORDY = 110  # cells; from this width on, a row spells its standing out
+_WORST_FIRST = ("different", "undecided", "rewritten", "same")
+_WIDTH_FOR_WORDS = 110  # cells; from this width on, a row spells its standing out
 _OWN, _MEASURE = 8, 10  # cells
 
 
@@ -68,7 +68,7 @@ class Alignment(RowList):
         self._names = [DisplayNames(trace) for trace in self.traces]
         self.roles: dict[Ref, Roles] = layouts(comparison.before) | layouts(comparison.after)
         self._pairs = pairs = Pairs(comparison)
-        self.ports, self.at = pairs.ports, pairs.homes.__getitem__
+        self.ports, self.at = pairs.ports, pairs.places.__getitem__
         self._outline = outline = outline_of(comparison.before)
         self.tree = pairs.tree(outline)
         self.links = OpEdges(self.tree, pairs.feeders, pairs.extras)
@@ -86,10 +86,10 @@ class Alignment(RowList):
         self.suspect_rows = [row for region in suspects for row in pairs.rows[region]]
         first = next(iter([*comparison.having("different"), *suspects]), None)
         self.first = pairs.rows[first][0] if first else None  # where the two models part
-        rows: dict[str, list[Visit]] = {kind: [] for kind in _GRAVEST_FIRST}
+        rows: dict[str, list[Visit]] = {kind: [] for kind in _WORST_FIRST}
         for region in comparison.regions:
             rows[standing(region)] += pairs.rows[region]
-        self.mark([(RowMark(*MARKS[kind]), rows[kind]) for kind in _GRAVEST_FIRST])
+        self.mark([(RowMark(*MARKS[kind]), rows[kind]) for kind in _WORST_FIRST])
         self.regions_in = cache(self._regions_in)
         sample = comparison.regions[:: len(comparison.regions) // 300 + 1]
         sides = ([v for r in sample for v in r.before], [v for r in sample for v in r.after])
@@ -141,7 +141,7 @@ class Alignment(RowList):
         kinds = Counter([self.standing(region) for region in self.regions_in(item)])
         return [
             Span(f"{MARKS[kind][0]} {kinds[kind]:,} {kind}  ", MARKS[kind][1])
-            for kind in _GRAVEST_FIRST
+            for kind in _WORST_FIRST
             if kinds[kind]
         ]
 
@@ -203,7 +203,7 @@ class Alignment(RowList):
 
     def _columns(self, width: int) -> tuple[int, int, int]:
         """Widths for the marks and for each side. BEFORE's also holds lanes and indentation."""
-        start = 13 if width >= _WORDY else 3
+        start = 13 if width >= _WIDTH_FOR_WORDS else 3
         room = max(width - start - 2 - (_OWN + _MEASURE) * bool(self.measurement), 0)
         right = max(room - 2 * self.most_lanes(width) - 6, 0) // 2
         return start, room - right, right

@@ -23,15 +23,15 @@ class Pairs:
         self._outputs = {_port_region(port, "output"): port for port in comparison.outputs}
         self.ports = self._inputs | self._outputs
         self.rows: dict[Region, list[Visit]] = {}
-        self.homes: dict[Visit, tuple[Region, int]] = {}  # a row's region, and its line in that
+        self.places: dict[Visit, tuple[Region, int]] = {}  # a row's region, and its line in that
         self.row_of: dict[Visit, Visit] = {}
         for region in (*self._inputs, *self._regions, *self._outputs):
             rows = self.rows[region] = []
             for line in range(max(len(region.before), len(region.after), 1)):
                 ops = _ops(region, line)
                 row = ops[0] if ops else Visit(Node("", "", "nothing", (), (), {}), None)
-                rows.append(row := copy(row) if row in self.homes else row)
-                self.homes[row] = region, line
+                rows.append(row := copy(row) if row in self.places else row)
+                self.places[row] = region, line
                 self.row_of |= {op: row for op in ops if op not in self.row_of}
         self._wirings = Wiring(comparison.before), Wiring(comparison.after)
         self._fed: dict[Ref | None, Visit] = {
@@ -39,21 +39,21 @@ class Pairs:
         }
         # The rows in which AFTER has more ops than BEFORE.
         self.extras = {
-            row for row, (one, line) in self.homes.items() if line >= len(one.before) > 0
+            row for row, (one, line) in self.places.items() if line >= len(one.before) > 0
         }
 
     def ops(self, row: Visit) -> list[Visit]:
-        return _ops(*self.homes[row])
+        return _ops(*self.places[row])
 
     def feeders(self, row: Visit) -> list[Visit]:
         """BEFORE's edges, and AFTER's where a region has no op of BEFORE."""
-        region, line = self.homes[row]
+        region, line = self.places[row]
         found: list[Visit] = []
         sides = region.before[line : line + 1], region.after[line : line + 1]
         for side, ops in enumerate(() if row in self.extras else sides):
             for feeder in [one for op in ops for one in self._wirings[side].feeders(op)]:
                 if other := self.row_of.get(feeder) or self._fed.get([*feeder.outputs, None][0]):
-                    home = self.homes[other][0]
+                    home = self.places[other][0]
                     if not side or not region.before or not home.before:
                         found.append(
                             self.rows[home][len(home.before) - 1] if side and home.before else other

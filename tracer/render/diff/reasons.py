@@ -190,7 +190,7 @@ def _by_detail(reason: Reason, is_doubt: bool) -> Explanation | str:
             return _error_text(detail)
         case details.UnreadAttributes(names):
             return f"trace does not know what {safe(joined(names))} of {_op_types(reason)} does"
-        case details.OutsideEffect(what):
+        case details.UncomparedEffect(what):
             return f"{_op_types(reason)} {safe(what)}"
 
 

@@ -1,1 +1,1 @@
-"""The sentences for errors, warnings and notes. `telling` is the way in."""
+"""The sentences for errors, warnings and notes. Start with `text.py`."""

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tracer.compare.measured import AxisPart
-from tracer.compare.thresholds import FEWEST_JUDGED, UNIT_GAP
+from tracer.compare.thresholds import FEWEST_SCORED, UNIT_GAP
 from tracer.meanings.meaning import Array
 from tracer.running.accuracy.kinds import ConcatParts
 from tracer.running.distance import NEGLIGIBLE, AxisSums, ErrorSums, decibels
@@ -22,12 +22,12 @@ def parts(sums: ErrorSums, concat: ConcatParts | None, channels: int | None) -> 
     slices = sums.slices.get(concat.axis) if concat else None
     if concat and slices and concat.edges[-1] == len(slices.signal):
         for start, stop in pairwise(concat.edges):
-            if (stop - start) * slices.count >= FEWEST_JUDGED:
+            if (stop - start) * slices.count >= FEWEST_SCORED:
                 yield _part(slices, concat.axis, np.arange(start, stop))
         if concat.axis == channels:
             return
     slices = None if channels is None else sums.slices.get(channels)
-    if channels is not None and slices and slices.count >= FEWEST_JUDGED:
+    if channels is not None and slices and slices.count >= FEWEST_SCORED:
         peaks = np.sort(slices.peak[slices.peak > 0])[::-1]
         for gap in np.flatnonzero(peaks[:-1] > UNIT_GAP * peaks[1:])[:1]:
             yield _part(slices, channels, np.flatnonzero(slices.peak < peaks[gap]))
@@ -36,7 +36,7 @@ def parts(sums: ErrorSums, concat: ConcatParts | None, channels: int | None) -> 
 def worst_channel(sums: ErrorSums, axis: int) -> AxisPart | None:
     """The channel with the largest relative error, of those with half the usual signal or more."""
     slices = sums.slices.get(axis)
-    if not slices or slices.count < FEWEST_JUDGED or len(slices.signal) < 2 or not sums.signal:
+    if not slices or slices.count < FEWEST_SCORED or len(slices.signal) < 2 or not sums.signal:
         return None
     live = np.flatnonzero(slices.signal >= slices.signal.mean() / 4)
     shares = np.nan_to_num(slices.noise[live] / slices.signal[live])
@@ -49,7 +49,7 @@ def is_blurred(sums: ErrorSums, axis: int, share: float) -> bool:
     Results of 300 ± 5 that are off by 20 still have a high SQNR, but are useless.
     """
     slices = sums.slices.get(axis)
-    if not slices or slices.count < FEWEST_JUDGED:
+    if not slices or slices.count < FEWEST_SCORED:
         return False
     return sums.noise > max(share * slices.variation, _BYTE_STEP * sums.signal)
 
@@ -61,7 +61,7 @@ def least_sqnr(sums: ErrorSums, concat: ConcatParts | None, channels: int) -> fl
     """
     found = [one.sqnr for one in parts(sums, concat, None) if one.max_error > NEGLIGIBLE]
     slices = sums.slices.get(channels)
-    if slices and (live := slices.signal > 0).sum() * slices.count >= FEWEST_JUDGED:
+    if slices and (live := slices.signal > 0).sum() * slices.count >= FEWEST_SCORED:
         found.append(decibels(1, math.sqrt(np.median(slices.noise[live] / slices.signal[live]))))
     return min([sums.sqnr, *found])
 

@@ -37,7 +37,7 @@ class RotaryByTable(Rotary):
 
     positions: int = 0
 
-    def essence(self) -> Rotary:
+    def without_notes(self) -> Rotary:
         return Rotary(self.interleaved, self.per_element)
 
 

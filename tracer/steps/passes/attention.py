@@ -47,7 +47,7 @@ class PlainAttention(Attention):
     # If this is equal too, two steps also agree on masks that hide every key or are not 0 or 1.
     spelling: tuple[float | str, ...] = ()
 
-    def essence(self) -> PlainAttention:
+    def without_notes(self) -> PlainAttention:
         """The same step without the notes, for comparing."""
         return replace(self, unattended="nan", factor=1.0, spelling=())
 

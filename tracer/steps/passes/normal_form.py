@@ -24,15 +24,15 @@ EARLY_PASSES = (unused, constants, sizes, identities, precision, codes, spelling
 LATE_PASSES = (rotary, layout, joins, packing, positions, plain_pads, idioms, attention, scales)
 
 
-def respelt(graph: StepGraph) -> StepGraph:
+def run_early_passes(graph: StepGraph) -> StepGraph:
     """The first half of the passes, which is cheap and gives each op one spelling."""
     for one in EARLY_PASSES:
         graph = one(graph)
     return graph
 
 
-def finished(graph: StepGraph, unpacks: bool) -> StepGraph:
-    """The second half, for a graph that is `respelt`. `unpacks` takes packed layers apart."""
+def run_late_passes(graph: StepGraph, unpacks: bool) -> StepGraph:
+    """The second half, which must follow the first. `unpacks` takes packed layers apart."""
     for one in LATE_PASSES:
         graph = one(graph) if unpacks or one is not packing else graph
     return graph

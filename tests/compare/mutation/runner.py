@@ -15,7 +15,7 @@ def format_of(path):
     return import_module(f"tests.compare.mutation.{FORMATS[path.suffix]}_mutants")
 
 
-class Judge:
+class ModelRunner:
     def __init__(self):
         self._worker = None
 

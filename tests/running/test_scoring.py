@@ -22,7 +22,7 @@ X = noise(20, 10)
 
 
 @pytest.fixture
-def judge(tmp_path):
+def score(tmp_path):
     """Takes two arrays for what an int8 model gave, whose last ops are `tail`."""
 
     def scored(tail, first, second, real=None, count=1):
@@ -58,54 +58,54 @@ def softmax(logits):
         ("s = Sin (h) y = Concat <axis = 0> (x, s)", X, "cache"),
     ],
 )
-def test_the_graph_and_the_values_say_what_an_output_is(judge, tail, values, kind):
-    judged = judge(tail, values, values)
-    assert (judged.kind, judged.whole.agrees) == (kind, True)
+def test_the_graph_and_the_values_say_what_an_output_is(score, tail, values, kind):
+    scored = score(tail, values, values)
+    assert (scored.kind, scored.whole.agrees) == (kind, True)
 
 
-def test_kl_is_the_same_for_logits_and_their_softmax(judge):
+def test_kl_is_the_same_for_logits_and_their_softmax(score):
     other = X + noise(20, 10, seed=1) / 4
     meant = (softmax(X) * np.log(softmax(X) / softmax(other))).sum(1).mean()
-    for judged in judge(DENSE, X, other), judge("y = Softmax (h)", softmax(X), softmax(other)):
-        assert judged.classes.kl == pytest.approx(meant, rel=1e-3)
-        assert judged.classes.agreeing == (X.argmax(1) == other.argmax(1)).sum()
+    for scored in score(DENSE, X, other), score("y = Softmax (h)", softmax(X), softmax(other)):
+        assert scored.classes.kl == pytest.approx(meant, rel=1e-3)
+        assert scored.classes.agreeing == (X.argmax(1) == other.argmax(1)).sum()
 
 
 @pytest.mark.parametrize("tail", [DENSE, VALUES])
 @pytest.mark.parametrize(
     ("error", "is_blurred"), [(0.4, False), (1.5, False), (4, True), (20, True)]
 )
-def test_an_error_is_also_held_against_how_the_results_vary(judge, tail, error, is_blurred):
+def test_an_error_is_also_held_against_how_the_results_vary(score, tail, error, is_blurred):
     exact = np.float32([300, 100]) + 5 * noise(200, 2)
-    judged = judge(tail, exact, exact + error * noise(200, 2, seed=1))
-    assert (judged.whole.agrees, judged.is_blurred) == (True, is_blurred)
-    result = Measurement(("", ""), {}, None, scored=[judged])
+    scored = score(tail, exact, exact + error * noise(200, 2, seed=1))
+    assert (scored.whole.agrees, scored.is_blurred) == (True, is_blurred)
+    result = Measurement(("", ""), {}, None, scored=[scored])
     assert result.joined("same") == ("undecided" if is_blurred else "same")
 
 
-def test_probabilities_that_are_rounded_to_eight_bits_agree(judge):
+def test_probabilities_that_are_rounded_to_eight_bits_agree(score):
     exact = softmax(noise(20, 1000) * 2)
-    judged = judge("y = Softmax (h)", exact, np.rint(exact * 256) / 256)
-    assert judged.whole.agrees and judged.classes.kl < 0.02
+    scored = score("y = Softmax (h)", exact, np.rint(exact * 256) / 256)
+    assert scored.whole.agrees and scored.classes.kl < 0.02
 
 
-def test_coordinates_that_change_places_are_no_change_of_class(judge):
+def test_coordinates_that_change_places_are_no_change_of_class(score):
     first = np.tile(np.float32([401, 400, 100, 20]), (20, 1))
-    assert judge(DENSE, first, first[:, [1, 0, 2, 3]]).whole.agrees
+    assert score(DENSE, first, first[:, [1, 0, 2, 3]]).whole.agrees
 
 
-def test_a_class_number_is_right_or_wrong(judge):
+def test_a_class_number_is_right_or_wrong(score):
     labels = np.arange(900, 910)[:, None]
-    assert not judge(LABELS, labels, labels + 1).whole.agrees
-    assert judge(LABELS, labels, labels % 909).whole.agrees
+    assert not score(LABELS, labels, labels + 1).whole.agrees
+    assert score(LABELS, labels, labels % 909).whole.agrees
 
 
 @pytest.mark.parametrize("tail", [DENSE, NORM, VALUES])
-def test_padding_is_left_out(judge, tail):
+def test_padding_is_left_out(score, tail):
     first, real = noise(2, 5, 10), np.arange(5) < [[5], [2]]
     second = np.where(real[..., None], first, np.nan)
-    assert judge(tail, first, second, real).whole.agrees
-    assert not judge(tail, first, second, real | True).whole.agrees
+    assert score(tail, first, second, real).whole.agrees
+    assert not score(tail, first, second, real | True).whole.agrees
 
 
 CASES = {}
@@ -173,7 +173,7 @@ def a_small_channel_is_lost(ratio, rows=20):
     return VALUES, first, first * [1, 1, 1, 1, 0]
 
 
-@sides("FEWEST_JUDGED", 3, 12)
+@sides("FEWEST_SCORED", 3, 12)
 def it_is_lost_in_few_rows(rows):
     return a_small_channel_is_lost(100, rows)
 
@@ -198,9 +198,9 @@ def it_is_unsure_of_some_samples(rows):
     return a_classifier_is_unsure(1.5, rows)
 
 
-def test_samples_that_a_classifier_is_unsure_of_decide_nothing(judge):
+def test_samples_that_a_classifier_is_unsure_of_decide_nothing(score):
     def verdict(*case):
-        return Measurement(("", ""), {}, None, scored=[judge(*case)]).joined("same")
+        return Measurement(("", ""), {}, None, scored=[score(*case)]).joined("same")
 
     verdicts = [verdict(*a_classifier_is_unsure(loss)) for loss in (0.1, 1.5, 4)]
     assert verdicts == ["same", "undecided", "different"]
@@ -209,12 +209,12 @@ def test_samples_that_a_classifier_is_unsure_of_decide_nothing(judge):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_limit_parts_two_outputs(name, judge, monkeypatch):
+def test_a_limit_parts_two_outputs(name, score, monkeypatch):
     make, *numbers = CASES[name]
 
     def outcomes():
-        judged = [judge(*make(number)) for number in numbers]
-        return [one.whole.agrees or one.is_inconclusive for one in judged]
+        scored = [score(*make(number)) for number in numbers]
+        return [one.whole.agrees or one.is_inconclusive for one in scored]
 
     assert outcomes() == [True, False]
     usual = getattr(thresholds, name)
