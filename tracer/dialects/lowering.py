@@ -167,6 +167,15 @@ class Lowering:
         self.steps.append(step)
         return step
 
+    def inner(
+        self, node: Node, operands: Sequence[Ref | None], irrelevant: frozenset[str] | None = None
+    ) -> Lowering:
+        """A builder for another op's rule, whose steps count as this op's."""
+        irrelevant = self.irrelevant if irrelevant is None else irrelevant
+        inner = Lowering(node, operands, self.scope, self.control, irrelevant)
+        inner.steps, inner.rewrite = self.steps, self.rewrite
+        return inner
+
     def literal(
         self,
         value: Element | Sequence[Element],

@@ -33,6 +33,12 @@ def test_a_wrapped_slice():
     assert evaluated(trace, [SHAPE]) == [list(np.ones(SHAPE)[..., 1::2, None, 0].shape)]
 
 
+def test_a_fix_reaches_the_layer_inside_a_wrapper(tmp_path, trace):
+    inner = {"class_name": "Reshape", "config": {"target_shape": [5, 4]}}
+    (path := tmp_path / "model.json").write_text(document("TimeDistributed", {"layer": inner}))
+    assert "reshape to [2, 6, 4]" in trace(path, "--input", "x=1,2,6,4").out
+
+
 def test_a_wrapped_graph_op_goes_to_the_tensorflow_rules():
     node = {"name": "t", "op": "Transpose", "input": ["x", "t/perm"]}
     node["attr"] = {"T": {"type": "DT_FLOAT"}}

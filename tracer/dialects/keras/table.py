@@ -169,9 +169,7 @@ def apply_layer(
         "weights": {role: place for place, role in enumerate(weights, len(inputs))},
     }
     node = Node(op.node.name, "keras", name, (), op.node.outputs, attributes, op.node.version)
-    operands = [*inputs, *map(op.input, weights.values())]
-    inner = Lowering(node, operands, op.scope, op.control, op.irrelevant)
-    inner.steps = op.steps
+    inner = op.inner(node, [*inputs, *map(op.input, weights.values())])
     made = rule(inner)
     if inner.unread():  # Then the outer attribute that holds this config counts as unread too.
         op.read = tuple(key for key in op.read if not key.endswith(("layer", "layers", "cell")))

@@ -33,8 +33,7 @@ def standard_results(
     rule = onnx.dialect.rule(name, opset) or op.invalid(f"{name} is not an ONNX op")
     given = attributes or op.node.attributes
     node = Node(name, "onnx", name, op.node.inputs, op.node.outputs, given, opset)
-    inner = Lowering(node, operands, op.scope, op.control, onnx.dialect.irrelevant)
-    inner.steps, inner.rewrite = op.steps, op.rewrite
+    inner = op.inner(node, operands, onnx.dialect.irrelevant)
     made = rule(inner)
     if not attributes:
         op.ignore(*{*given} - {*inner.unread(), *op.read})

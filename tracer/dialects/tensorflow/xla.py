@@ -54,10 +54,8 @@ def _as_stablehlo(op: Lowering, name: str, message: str, operands: Sequence[Ref]
         for field, value in _dimension_numbers(op, message).ListFields()
     }
     node = Node(op.node.name, "stablehlo", name, (), (None,), attributes)
-    inner = Lowering(node, operands, op.scope, op.control, op.irrelevant)
-    inner.steps = op.steps
     rule = stablehlo.dialect.rule(name, 0)
-    return rule and rule(inner)
+    return rule and rule(op.inner(node, operands))
 
 
 def _widened(op: Lowering) -> list[Ref]:
