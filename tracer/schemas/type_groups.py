@@ -5,24 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from msgspec import Struct, field
+
 from tracer.schemas.record import Schema, SchemaPort
 
 DTypes: TypeAlias = Sequence[str | None]  # None: left out, or not known
 
 
-class TypeGroup:
+class TypeGroup(Struct, eq=False):
     """A group of one node's operands and results that must all have the same type."""
 
-    __slots__ = ("allowed", "attribute", "operands", "ports", "results", "stated")
-
-    def __init__(self, allowed: frozenset[str] | None) -> None:
-        self.allowed = allowed  # None allows any type
-        self.operands: list[int] = []
-        self.ports: list[str] = []  # the operands' names
-        self.results: list[int] = []
-        # the attribute that states the type, like TensorFlow's `T`
-        self.attribute: str | None = None
-        self.stated: str | None = None
+    allowed: frozenset[str] | None  # None allows any type
+    operands: list[int] = field(default_factory=list)
+    ports: list[str] = field(default_factory=list)  # the operands' names
+    results: list[int] = field(default_factory=list)
+    attribute: str | None = None  # the one that states the type, like TensorFlow's `T`
+    stated: str | None = None
 
     def types(self, operands: DTypes) -> list[str]:
         """The distinct types of its operands and its attribute. A valid node has at most one."""

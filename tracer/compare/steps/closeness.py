@@ -27,7 +27,6 @@ class Closeness(Struct, eq=False):
 
     tolerance: float = thresholds.CONSTANT_TOLERANCE
     misfits: int = 0  # numbers that are off by more than rounding
-    has_same_codes: bool = False  # in a slab that has misfits, so that its scales are to blame
     storages: tuple[StoredForm | None, StoredForm | None] = (None, None)
     peak: float = 0  # the largest number
     step: float = 0  # the largest quantisation step that has moved a number
@@ -88,7 +87,7 @@ class Closeness(Struct, eq=False):
         if left.flags.c_contiguous != right.flags.c_contiguous:
             # One is a transposed view. Copy it once here, or each later step would be slow.
             left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
-        if is_recoded := len(errors) == 2 and have_same_codes(ours, theirs):
+        if len(errors) == 2 and have_same_codes(ours, theirs):
             errors = []
         elif len(errors) == 2 and np.all(errors[0] == errors[1]):
             del errors[1]  # with one step size, two roundings differ only at a tie
@@ -123,7 +122,6 @@ class Closeness(Struct, eq=False):
             is_tuned = is_tuned and not (is_wrong.any() and _is_systematic(left - right))
         wrong = np.zeros(gaps.shape, bool)
         wrong[at] = is_wrong
-        self.has_same_codes |= is_recoded and bool(is_wrong.any())
         return self._counted(wrong, is_tuned)
 
     def note_step(self, wiped: ConstantValue, peak: float) -> None:
