@@ -163,7 +163,7 @@ class _RangeChecker:
         return None
 
     def _by_size(self, ref: Ref, limits: Bound, step: float) -> RangeProblem | None:
-        """Judges a range by how large the values are on ordinary inputs."""
+        """Checks a range by how large the values are on ordinary inputs."""
         flow = self.after
         is_coarse = step > thresholds.MOST_LOGIT_STEP and _feeds_curve(flow, ref)
         if not is_coarse and _source_layer(flow, ref, partial(is_activation, flow)) is None:
@@ -176,7 +176,7 @@ class _RangeChecker:
         return "clips" if size > thresholds.MOST_CLIPPED * limits.size else None
 
     def _by_sign(self, ref: Ref, limits: ValueRange, bound: Bound) -> RangeProblem | None:
-        """Judges a range by how much of it lies below 0.
+        """Checks a range by how much of it lies below 0.
 
         `ref` is BEFORE's tensor, since AFTER may have left its Relu to the range.
         """

@@ -180,7 +180,7 @@ def _picked(known: ConstantValue, shape: tuple[int, ...], at: tuple[Array, ...])
 def _beyond_rounding(
     sides: tuple[ConstantValue, ConstantValue], few: list[ConstantValue], excess: Array, count: int
 ) -> tuple[Array, bool]:
-    """Judges the `few` numbers that are off by half a step plus `excess`.
+    """Checks the `few` numbers that are off by half a step plus `excess`.
 
     It gives a mask of those that rounding and clipping do not explain, and whether tuned codes
     might.
