@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 import tests.conftest  # noqa: F401 (keeps the frameworks quiet and offline)
-from tests.compare.mutation.judge import Judge
+from tests.compare.mutation.runner import ModelRunner
 from tests.compare.mutation.trials import FAMILIES, Conversion, Outcome
 
 FAILURES = ("missed", "crashed", "refused")
@@ -70,21 +70,21 @@ def main():
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
     options, verdicts, faults = parser.parse_args(), Counter(), Counter()
     logging.disable(logging.WARNING)
-    judge = Judge()
+    runner = ModelRunner()
     for seed in options.seeds:
         for family, _, converter in (one.partition(":") for one in options.only or FAMILIES):
             converter = converter or random.Random(f"{family}{seed}").choice(FAMILIES[family][1])
             name = f"{family}-{seed}-{converter}"
             with tempfile.TemporaryDirectory() as folder:
                 try:
-                    conversion = Conversion(judge, Path(folder), family, seed, converter)
+                    conversion = Conversion(runner, Path(folder), family, seed, converter)
                 except Exception as error:  # the converters and the runtimes have their own faults
                     print(f"{name}: not converted: {error}", flush=True)
                     continue
                 blocks = " ".join(conversion.source.blocks)
                 print(f"{name} ({blocks}): off by {conversion.error:.1g}", flush=True)
                 try_conversion(conversion, name, options, verdicts, faults)
-    judge.close()
+    runner.close()
     for (effect, verdict), count in sorted(verdicts.items()):
         print(f"{effect:10} {verdict:10} {count:5}")
     print(dict(faults), f"in {sum(os.times()[:4]):.0f} s of CPU")
