@@ -273,11 +273,12 @@ def heavy_graphdef(path: Path, count: int, size: int) -> None:
     weight = _weight(size)
     shape = field(2, field(2, b"\x08" + varint_bytes(len(weight) // 4)))
     value = field(5, field(1, b"value") + field(2, field(8, b"\x08\1" + shape + field(4, weight))))
+    dtype, t = (field(5, field(1, key) + field(2, b"\x30\1")) for key in (b"dtype", b"T"))
     with path.open("wb") as file:
         for index in range(count):
             name = f"w{index}".encode()
-            file.write(field(1, field(1, name) + field(2, b"Const") + value))
-            file.write(field(1, field(1, name + b"/abs") + field(2, b"Abs") + field(3, name)))
+            file.write(field(1, field(1, name) + field(2, b"Const") + dtype + value))
+            file.write(field(1, field(1, name + b"/abs") + field(2, b"Abs") + field(3, name) + t))
 
 
 def heavy_keras(path: Path, count: int, size: int, is_archive: bool = False) -> None:
@@ -314,11 +315,12 @@ def heavy_pbtxt(path: Path, count: int, size: int, listed: bool = False) -> None
     repeats = size // len(text)
     weight = text * repeats if listed else f'tensor_content: "{text * repeats}"'
     tensor = f"dtype: DT_FLOAT tensor_shape {{ dim {{ size: {1024 * repeats} }} }} {weight}"
+    kind = FLOAT.replace("dtype", "T")
     with path.open("w") as file:
         for index in range(count):
-            file.write(f'node {{ name: "w{index}" op: "Const" attr {{ key: "value" value {{\n')
-            file.write(f"tensor {{ {tensor} }} }} }} }}\n")
-            file.write(f'node {{ name: "y{index}" op: "Abs" input: "w{index}" }}\n')
+            file.write(f'node {{ name: "w{index}" op: "Const" {FLOAT}\n')
+            file.write(f'attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}\n')
+            file.write(f'node {{ name: "y{index}" op: "Abs" input: "w{index}" {kind} }}\n')
 
 
 def heavy_mlir(path: Path, count: int, size: int) -> None:
