@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tracer
 from tests.compare.graphs import Pair, weights
 
 KINDS = {"LSTM": 4, "GRU": 3}
@@ -79,3 +80,15 @@ def test_another_weight(tmp_path):
     told = message(Pair(tmp_path, text, text, arrays, r=other))
     assert told.startswith("the recurrent kernel differs in the reset gate")
     assert told.endswith("3 after")
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_a_layer_whose_input_has_the_wrong_width(tmp_path, side):
+    paths = {name: tmp_path / f"{name}.param" for name in ("before", "after")}
+    for name, path in paths.items():
+        sizes = "0=8 1=1" if name == side else "0=4 1=2"
+        layers = f"Input x 0 1 x 0=4 1=2\nReshape rows 1 1 x r {sizes}\nLSTM rnn 1 1 r y 0=2 1=32"
+        path.write_text(f"7767517\n3 3\n{layers}\n")
+    result = tracer.diff(**paths)
+    assert result.verdict == "undecided"  # the weights are missing
+    assert ("before has an error: rnn cannot take" in str(result)) == (side == "before")

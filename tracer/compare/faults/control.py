@@ -186,7 +186,8 @@ def _forget_bias(layer: Recurrent, operands: list[Array]) -> Recurrent:
 def _changed(flows: Sequence[DataFlow], before: Step, after: Step) -> Detail | None:
     """A setting or a weight that differs between two fused layers."""
     old, new = before.meaning, after.meaning
-    assert isinstance(old, Recurrent) and isinstance(new, Recurrent)
+    if not isinstance(old, Recurrent) or not isinstance(new, Recurrent):
+        return None  # a layer whose operands do not fit has only shapes
     if ("reset_bias" in old.extras) != ("reset_bias" in new.extras):
         return RecurrentMistake("reset", int("reset_bias" in new.extras))
     settings = [
