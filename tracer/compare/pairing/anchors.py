@@ -25,7 +25,7 @@ from tracer.meanings.control import Choose, Control
 from tracer.meanings.detection import DetectionPostProcess, NonMaxSuppression
 from tracer.meanings.indexing import Gather, GatherElements, GatherND
 from tracer.meanings.meaning import Array, Meaning
-from tracer.meanings.shape_only import ShapeOnly
+from tracer.meanings.shape_only import ShapeOnly, Stated
 from tracer.meanings.slabs import GatherSlabs
 from tracer.steps.record import Ref, Step
 
@@ -100,7 +100,7 @@ def _needs_valid_positions(flow: DataFlow, op: Step) -> bool:
 def _is_opaque(flow: DataFlow, op: Step) -> bool:
     """Whether probes cannot be run through an op, or would not test it well enough."""
     meaning = op.meaning
-    if meaning.varies or not meaning.has_values:
+    if meaning.varies or not meaning.has_values or _crops_at_run_time(op):
         return True
     shaped = flow.reading.shaped
     if _is_suppression(meaning) or (shaped and any(ref in shaped for ref in op.results)):
@@ -113,6 +113,13 @@ def _is_opaque(flow: DataFlow, op: Step) -> bool:
         return True  # a probe of a mask would not give it the length that the cache has
     # Where data indexes a constant, a probe would reach only some of its elements.
     return isinstance(meaning, _LOOKUPS) and op.operands[0] not in flow.data
+
+
+def _crops_at_run_time(op: Step) -> bool:
+    """Whether it is ONNX's Resize of a box that is data. A random box may miss the whole image."""
+    if not isinstance(op.meaning, Stated):
+        return False
+    return op.site.node.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
 
 
 def _is_suppression(meaning: Meaning) -> bool:
