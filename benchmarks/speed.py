@@ -76,6 +76,7 @@ def rows(folder: Path, real: Sequence[Path], runs: int) -> Iterator[str]:
         for varied in (False, True)
     }
     models = {f"{n:,} nodes{', varied' * v}": path for (n, v), path in deep.items() if n < 200_000}
+    del models["20,000 nodes, varied"]  # it has a limit, so its row is in corners.py
     for work, path in (models | {path.name: path for path in real}).items():
         yield row(work, "onnx inference", [trace, path], [*python, ONNX, path], runs)
     for varied in (False, True):
@@ -83,16 +84,12 @@ def rows(folder: Path, real: Sequence[Path], runs: int) -> Iterator[str]:
         symbolic = [*python, SYMBOLIC, path]
         yield row(f"20,000 nodes{note}", "onnxruntime symbolic", [trace, path], symbolic, runs)
         yield row(f"200,000 nodes{note}", "ours on 20,000", [trace, large], [trace, path], 3)
-        summary = [trace, "summary", path]
-        yield row(f"`summary`, 20,000 nodes{note}", "a plain trace", summary, [trace, path], runs)
     heavy = made(folder, "heavy", "1500")
     inspect = [BIN / "polygraphy", "inspect", "model", heavy]
     yield row("1.5 GB of weights", "polygraphy inspect", [trace, heavy], inspect, 2)
     heavy.unlink()
     graph = HERE.parent / "samples" / "unet.pb"
     yield row("a small GraphDef", "tensorflow", [trace, graph], [*python, TENSORFLOW, graph], 3)
-    large, small = ([trace, "check", deep[nodes, True]] for nodes in (20_000, 2_000))
-    yield row("`check`, 20,000 nodes", "ours on 2,000", large, small, 2)
 
 
 def main() -> None:
