@@ -23,6 +23,8 @@ def examples():
 
 @pytest.mark.parametrize(("command", "output"), list(examples()))
 def test_an_example(trace, command, output, tmp_path, monkeypatch):
+    if command.split()[1] in ("annotate", "extract", "verify"):  # `make quick` has no framework
+        pytest.importorskip("onnxruntime")
     for folder in ("samples", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
