@@ -90,6 +90,7 @@ def _fails(ops: str, what: str, limit: Limit) -> Rule:
 
 
 REQUIRED_IF_TAKEN = [
+    rule("MEAN REDUCE_MAX REDUCE_MIN SUM", rank(of=0, least=1)),
     _fails(
         "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
         "constant weights with a computed bias",

@@ -200,7 +200,7 @@ _RULES = [
 _REQUIRED_IF_TAKEN = [
     *STORED_TYPES,
     rule("*", rank(6)),
-    rule("SLICE SOFTMAX STRIDED_SLICE", rank(of=0, least=1)),
+    rule(f"SLICE SOFTMAX STRIDED_SLICE {_REDUCERS}", rank(of=0, least=1)),
     rule(
         """DEPTH_TO_SPACE MAX_POOL_2D PAD RESIZE_BILINEAR SLICE SPACE_TO_DEPTH STRIDED_SLICE
         TRANSPOSE""",
