@@ -32,16 +32,11 @@ def is_parameter(constant: Constant) -> bool:
     return is_quantised_bias or constant.dtype not in _NOT_LEARNED
 
 
-def constants_of(*visits: Visit) -> list[Constant]:
-    """The constants that some ops read: as operands, or as a variable's stored value."""
-    operands = [ref.constant for visit in visits for ref in visit.inputs if ref and ref.constant]
-    tables = [v.node.attributes for v in visits if v.node.attributes and not v.is_constant]
-    return operands + [one for table in tables for one in table.values() if type(one) is Constant]
-
-
-def stored_constants(trace: Trace) -> list[Constant]:
-    """Each constant that an op reads, once."""
-    return list(dict.fromkeys(constants_of(*trace.visits())))
+def constants_of(visit: Visit) -> list[Constant]:
+    """The constants that an op reads: as operands, or as a variable's stored value."""
+    operands = [ref.constant for ref in visit.inputs if ref and ref.constant]
+    attributes = () if visit.is_constant else visit.node.attributes.values()
+    return operands + [one for one in attributes if type(one) is Constant]
 
 
 def stored_bytes(constant: Constant) -> int:

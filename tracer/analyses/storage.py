@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from tracer.analyses.parameters import parameter_counts, stored_constants
+from tracer.analyses.parameters import parameter_counts
 from tracer.engine.naming import value_name
 from tracer.engine.record import Trace
 from tracer.ir.constant import Constant, release_behind
@@ -34,7 +34,7 @@ class DuplicateWeight(NamedTuple):
 def bytes_by_type(trace: Trace) -> dict[str, int]:
     """The parameters' bytes with their scales and palettes, the largest share first."""
     found: Counter[str] = Counter()
-    for constant in parameter_counts(trace, stored_constants(trace)):
+    for constant in parameter_counts(trace, trace.constants()):
         for one in (constant, *(constant.coding.parts() if constant.coding else ())):
             size = one.file_bytes or one.byte_count
             # A reader that widens a weight keeps only its size, which may include a header.
@@ -61,7 +61,7 @@ def duplicate_weights(trace: Trace) -> list[DuplicateWeight]:
     whole.
     """
     found, budget = [], _MOST_COMPARED
-    for group in _candidate_groups(stored_constants(trace)):
+    for group in _candidate_groups(trace.constants()):
         seen: dict[Hashable, list[Constant]] = defaultdict(list)
         places: set[int] = set()
         for constant, data in group.items():

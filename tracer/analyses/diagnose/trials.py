@@ -97,9 +97,10 @@ class FixTrials:
             nodes = [step.site.node for step in trace.steps() if isinstance(step.meaning, Reshape)]
             rewrites |= dict.fromkeys(nodes, partial(_similarly_edited, further))
         edits = [edit for edit in fix.edits if isinstance(edit, StepEdit)]
-        for node in {edit.site.node for edit in edits}:
+        edited = {edit.site.node for edit in edits}
+        for node in edited:
             rewrites[node] = partial(_edited, [one for one in edits if one.site.node is node])
-        start = self._first_affected({edit.site.node for edit in edits})
+        start = self._first_affected(edited)
         if self._walker is None or self._walker.start > start:
             self._walker = _TrialWalker(trace.model, trace.options, start)
         trial = self._walker.traced(rewrites, allowed)
